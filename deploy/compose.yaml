@@ -1,4 +1,4 @@
-# FuseOne and its Postgres on one machine. See docs/deploying.md.
+# FuseOne and its Postgres on one machine. See docs/operating/deploying.md.
 name: fuseone
 
 x-fuseone: &fuseone

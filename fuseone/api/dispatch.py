@@ -22,7 +22,7 @@ from fuseone.gate.errors import NotFoundError, ProblemError, UnavailableError
 from fuseone.service.access.authentication import refused
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
-from fuseone.service.process.abreast import abreast
+from fuseone.service.process.batching import yield_to_batch
 from fuseone.service.process.logs import log_crash
 
 Scope = Mapping[str, Any]
@@ -132,7 +132,7 @@ class Api:
                 async with self._intake.receiving(who.id, size, body, route.body) as request:
                     return await route.operation(*arguments, request)
             request = read_body(body, route.body)
-            await abreast()
+            await yield_to_batch()
             return await route.operation(*arguments, request)
         finally:
             self._in_hand -= counted

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from fuseone.gate.rehearsal.cases import FILE
+from fuseone.gate.policy_tests.cases import FILE
 from fuseone.policy.diagnostics import nearest, printable
 from fuseone.policy.keys import PACK, file_schema
 from fuseone.policy.loading import is_test, read_folder

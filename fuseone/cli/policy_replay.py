@@ -19,7 +19,7 @@ from fuseone.policy.nodes import to_seconds
 from fuseone.trail.seal import from_datetime
 
 if TYPE_CHECKING:
-    from fuseone.gate.rehearsal.replay import Change, Report
+    from fuseone.gate.replay.replay import Change, Report
 
 CANNOT_FINISH = 2
 

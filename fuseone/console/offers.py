@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fuseone.gate.draft import Draft
 from fuseone.gate.errors import ForbiddenError
 from fuseone.service.callers import Caller
-from fuseone.service.driving.runs import INTEGRATOR_RESUMES, require_approver
+from fuseone.service.runs.lifecycle import INTEGRATOR_RESUMES, require_approver
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from fuseone.gate.checks.schema import check_schema
 from fuseone.gate.checks.stall import check_stall
 from fuseone.gate.checks.stopped import check_halt, check_stopped
 from fuseone.gate.checks.taint import check_taint
-from fuseone.gate.findings import Call, Decision, Finding, Scene, Turn
+from fuseone.gate.findings import Call, Decision, DecisionContext, Finding, Turn
 from fuseone.gate.pricing import price
 from fuseone.gate.state import UNDECLARED
 from fuseone.policy.model import Tool
@@ -35,37 +35,37 @@ UNDECLARED_TOOL = Tool(UNDECLARED, "write", external=True, repeat="always")
 _STRICTNESS = {"allow": 0, "ask": 1, "park": 2, "skip": 3, "block": 4}
 
 
-def decide_call(call: Call, scene: Scene) -> Decision:
-    if stopped := check_stopped(scene.state):
+def decide_call(call: Call, ctx: DecisionContext) -> Decision:
+    if stopped := check_stopped(ctx.state):
         return Decision(stopped)
     tool = call.tool or UNDECLARED_TOOL
-    effect, fenced = check_fences(call, scene) if call.tool else (tool.effect, None)
+    effect, fenced = check_fences(call, ctx) if call.tool else (tool.effect, None)
     hold = tool.cost_micros if call.estimate_micros is None else call.estimate_micros
-    ruled = check_rules(call, tool.name, effect, scene)
-    approval = approval_of(call, scene)
-    tainted = check_taint(call, tool, effect, scene)
+    ruled = check_rules(call, tool.name, effect, ctx)
+    approval = approval_of(call, ctx)
+    tainted = check_taint(call, tool, effect, ctx)
     judged = [
-        check_reach(tool, effect, scene),
+        check_reach(tool, effect, ctx),
         check_schema(call) if call.tool else None,
         fenced,
         tainted,
-        check_stall(tool, scene.state),
+        check_stall(tool, ctx.state),
         *ruled.enforced,
-        None if ruled.lifts_autonomy else check_autonomy(effect, scene.agent),
+        None if ruled.lifts_autonomy else check_autonomy(effect, ctx.agent),
         check_refusal(approval),
     ]
     needs: dict[Axis, int] = {"cost": hold, "calls": 1, "steps": STEPS_OF_A_RELEASE}
-    if scene.state.tokens > scene.state.ceilings.tokens:
+    if ctx.state.tokens > ctx.state.ceilings.tokens:
         needs["tokens"] = 0  # a call uses none, but an overrun closes all admission
-    promised = [check_identity(call, tool, effect, scene), *check_ceilings(needs, scene)]
-    findings, would = _in_force(judged, promised, ruled.monitored, scene)
+    promised = [check_identity(call, tool, effect, ctx), *check_ceilings(needs, ctx)]
+    findings, would = _in_force(judged, promised, ruled.monitored, ctx)
     finding = _strictest(findings)
     asking: tuple[str, ...] = ()
     if finding.verdict == "ask":
         asks = [each for each in findings if each.verdict == "ask"]
         asking = tuple(dict.fromkeys(each.rule for each in asks))
         if finding.rule != "ceiling":
-            finding = answer_asks(asks, approval, tool, effect, scene)
+            finding = answer_asks(asks, approval, tool, effect, ctx)
     return Decision(
         finding,
         asking=asking,
@@ -79,23 +79,23 @@ def decide_call(call: Call, scene: Scene) -> Decision:
     )
 
 
-def decide_turn(turn: Turn, scene: Scene) -> Decision:
-    if stopped := check_stopped(scene.state):
+def decide_turn(turn: Turn, ctx: DecisionContext) -> Decision:
+    if stopped := check_stopped(ctx.state):
         return Decision(stopped)
-    estimate = _capped(turn.estimate, scene.agent.max_output_tokens)
+    estimate = _capped(turn.estimate, ctx.agent.max_output_tokens)
     if estimate:
-        hold = price(estimate, scene.policy.rates.of(turn.provider, turn.model))
+        hold = price(estimate, ctx.policy.rates.of(turn.provider, turn.model))
     else:
-        hold = allowance_hold(scene)
+        hold = allowance_hold(ctx)
     tokens = estimate.total if estimate else 0
     needs: dict[Axis, int] = {"cost": hold, "tokens": tokens, "turns": 1}
     needs["steps"] = STEPS_OF_A_RELEASE
     promised = [
-        check_token_models(scene),
-        check_continuations(scene),
-        *check_ceilings(needs, scene),
+        check_token_models(ctx),
+        check_continuations(ctx),
+        *check_ceilings(needs, ctx),
     ]
-    findings, would = _in_force([check_model(turn, scene)], promised, (), scene)
+    findings, would = _in_force([check_model(turn, ctx)], promised, (), ctx)
     return Decision(_strictest(findings), ("ceiling",), would, hold_micros=hold, hold_tokens=tokens)
 
 
@@ -109,13 +109,13 @@ def _in_force(
     judged: list[Finding | None],
     promised: list[Finding | None],
     monitored: tuple[Finding, ...],
-    scene: Scene,
+    ctx: DecisionContext,
 ) -> tuple[list[Finding], tuple[Would, ...]]:
     """Monitor mode sets the policy's judgements aside, never a halt, a ceiling or a repeat."""
-    if scene.agent.mode == "monitor":
+    if ctx.agent.mode == "monitor":
         monitored += tuple(each for each in judged if each and each.verdict != "allow")
         judged = []
-    findings = [check_halt(scene.outside), check_threshold(scene), *judged, *promised]
+    findings = [check_halt(ctx.outside), check_threshold(ctx), *judged, *promised]
     return list(filter(None, findings)), tuple(map(_would, monitored))
 
 

@@ -2,13 +2,13 @@
 
 from msgspec import UNSET, Raw
 
+from fuseone.gate.commands.approving import may_cover_tool
+from fuseone.gate.commands.asking import Ruling
+from fuseone.gate.commands.family import totals
 from fuseone.gate.decide import UNDECLARED_TOOL
 from fuseone.gate.draft import Draft, World
 from fuseone.gate.explain import STOPS, WARNINGS, explain, explain_stop
 from fuseone.gate.state import Approval, Question, RunState, StageState
-from fuseone.gate.verbs.approving import may_cover_tool
-from fuseone.gate.verbs.asking import Ruling
-from fuseone.gate.verbs.family import totals
 from fuseone.gate.views import (
     AgentView,
     ApprovalView,

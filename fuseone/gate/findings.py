@@ -10,7 +10,7 @@ from fuseone.trail.parts import Earlier, Effect, Limit, Outside, Usage, Verdict,
 from fuseone.trail.values import Json
 
 
-class Scene(Struct, frozen=True):
+class DecisionContext(Struct, frozen=True):
     """The run as a decision finds it."""
 
     policy: Policy

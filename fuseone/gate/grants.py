@@ -5,7 +5,7 @@ from collections import Counter
 from decimal import Decimal
 from typing import Any
 
-from fuseone.gate.findings import Call, Finding, Scene
+from fuseone.gate.findings import Call, DecisionContext, Finding
 from fuseone.gate.requests import NewGrant
 from fuseone.policy.model import RANK, Policy, Tool
 from fuseone.trail.digests import Digests
@@ -72,11 +72,11 @@ def _mark(digests: Digests, value: Any) -> str:
     return digests.mark("grant", Json.of(value).fingerprint)
 
 
-def find_grant(call: Call, scene: Scene) -> Finding | None:
+def find_grant(call: Call, ctx: DecisionContext) -> Finding | None:
     """The first grant that has times left and whose terms the call meets."""
     assert call.tool is not None
-    for position, (step, grant) in enumerate(scene.state.grants):
-        if grant.tool == call.tool.name and grant.times > 0 and _meets(call, grant, scene.digests):
+    for position, (step, grant) in enumerate(ctx.state.grants):
+        if grant.tool == call.tool.name and grant.times > 0 and _meets(call, grant, ctx.digests):
             return Finding("allow", "taint", "granted", because=(step,), grant=position)
     return None
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from fuseone.gate.findings import Scene
+from fuseone.gate.findings import DecisionContext
 from fuseone.policy.fences import PathFence
 from fuseone.policy.paths import Parts, normalise
 from fuseone.trail.digests import Digests
@@ -23,26 +23,26 @@ def _mark(digests: Digests, parts: Parts) -> str:
     return digests.mark("root", "/".join(parts))
 
 
-def breach(parts: Parts, fence: PathFence, scene: Scene) -> str | None:
+def breach(parts: Parts, fence: PathFence, ctx: DecisionContext) -> str | None:
     """The code that says why a normalised path is out of bounds, if it is."""
     code = "path_outside"
-    if scene.state.workspace is None and all(root.in_workspace for root in fence.roots):
+    if ctx.state.workspace is None and all(root.in_workspace for root in fence.roots):
         code = "no_workspace"
-    for rest in _below_roots(parts, fence, scene):
+    for rest in _below_roots(parts, fence, ctx):
         if not (fence.excepted and any(map(fence.excepted.match, rest))):
             return None
         code = "path_excepted"
     return code
 
 
-def _below_roots(parts: Parts, fence: PathFence, scene: Scene) -> Iterator[Parts]:
+def _below_roots(parts: Parts, fence: PathFence, ctx: DecisionContext) -> Iterator[Parts]:
     """What is left of the path below each root that holds it."""
     yield from _below(parts, fence, in_workspace=False)
-    state = scene.state
+    state = ctx.state
     if state.workspace is None and not state.roots:
         return
     for depth in range(len(parts) + 1):
-        mark = _mark(scene.digests, parts[:depth])
+        mark = _mark(ctx.digests, parts[:depth])
         if mark == state.workspace:
             yield from _below(parts[depth:], fence, in_workspace=True)
         if mark in state.roots:

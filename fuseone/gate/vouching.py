@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from fuseone.gate.findings import Call, Finding, Scene
+from fuseone.gate.findings import Call, DecisionContext, Finding
 from fuseone.gate.state import Vouch
 from fuseone.policy.model import RANK, Agent, Policy, Tool
 from fuseone.policy.shapes import SHAPES, links, spelt_links
@@ -133,13 +133,13 @@ def _strings(value: Any, *, keys: bool) -> Iterator[str]:
             stack += [*reversed(item.values()), *(item if keys else ())]
 
 
-def vouch_for(call: Call, effect: Effect, scene: Scene) -> Finding | None:
+def vouch_for(call: Call, effect: Effect, ctx: DecisionContext) -> Finding | None:
     """Whether a call may pass the taint check. None where its tool has not opted in."""
     tool = call.tool
     needs = tool and tool.vouching and tool.vouching.needs
     if not tool or not needs or RANK[effect] > RANK["write"]:
         return None
-    if SECRETS in scene.state.labels:
+    if SECRETS in ctx.state.labels:
         return Finding("ask", "taint", "secrets_read")
     if len(call.arguments.raw) > MAX_CALL_BYTES or not isinstance(call.arguments.value, dict):
         return Finding("ask", "taint", "unvouched")
@@ -148,7 +148,7 @@ def vouch_for(call: Call, effect: Effect, scene: Scene) -> Finding | None:
         return Finding("ask", "taint", "unvouched")
 
     # Every mark is looked up before any is judged, so the store loads those it lacks in one go.
-    steps = [_vouching_step(claim, scene) for claim in claims]
+    steps = [_vouching_step(claim, ctx) for claim in claims]
     for claim, step in zip(claims, steps, strict=True):
         if step is None:
             return Finding("ask", "taint", claim.code, argument=claim.argument)
@@ -188,9 +188,9 @@ def _beside_target(value: Any, target: Target | None) -> Any:
     return [{k: v for k, v in item.items() if k != target.field} for item in objects]
 
 
-def _vouching_step(claim: _Claim, scene: Scene) -> int | None:
+def _vouching_step(claim: _Claim, ctx: DecisionContext) -> int | None:
     if claim.value is None:
         return None
-    marks = [_mark(scene.digests, source, claim.kind, claim.value) for source in claim.sources]
-    facts = [scene.facts.get(Vouch, mark) for mark in marks]
+    marks = [_mark(ctx.digests, source, claim.kind, claim.value) for source in claim.sources]
+    facts = [ctx.facts.get(Vouch, mark) for mark in marks]
     return next((fact.step for fact in facts if fact), None)

@@ -83,7 +83,7 @@ def _policy_files(sources: Mapping[str, str]) -> dict[str, str]:
 
 
 def pack_digest(sources: Mapping[str, str]) -> str:
-    """The name of a policy version. docs/policy-reference.md gives the recipe."""
+    """The name of a policy version. docs/policies/reference.md gives the recipe."""
     digest = blake3(b"fuseone.policy.v1\n")
     for name_and_text in _policy_files(sources).items():
         for part in name_and_text:

@@ -1,4 +1,4 @@
-"""One worker's ASGI application: the API, the console and the background duties."""
+"""One worker's ASGI application: the API, the console and the background jobs."""
 
 import gc
 import signal
@@ -12,7 +12,7 @@ from fuseone.api.intake import Receive
 from fuseone.api.openapi import document
 from fuseone.console.app import open_console
 from fuseone.service.core import Service, open_service
-from fuseone.service.duties import running_duties
+from fuseone.service.jobs import running_duties
 from fuseone.service.process.logs import configure_logs
 from fuseone.service.process.orphans import stop_with_parent
 from fuseone.service.settings import Settings

@@ -17,7 +17,7 @@ from uvicorn.server import ServerState
 
 from fuseone.api.dispatch import Api, Given
 from fuseone.api.intake import SMALL_BYTES
-from fuseone.service.process.abreast import abreast
+from fuseone.service.process.batching import yield_to_batch
 
 _HEAD = re.compile(
     rb"(GET|POST) (/v1/(?:runs|approvals|agents)[\w./:-]{0,512}|/healthz|/readyz)"
@@ -106,7 +106,7 @@ class Shortcut(asyncio.Protocol):
     async def _answer(self, request: tuple[str, str, bytes, Given, bytes]) -> None:
         try:
             status, fields, content = await self._api.respond(*request)
-            await abreast()
+            await yield_to_batch()
         finally:
             self._server.tasks.discard(cast(Any, self._answering))
             self._answering, self._used = None, True

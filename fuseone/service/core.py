@@ -10,13 +10,13 @@ from fuseone.gate.draft import Draft, World
 from fuseone.gate.errors import NotFoundError
 from fuseone.service.access.authentication import Authenticator, confirm
 from fuseone.service.callers import Caller
-from fuseone.service.driving.watcher import Watcher
 from fuseone.service.process.meter import Meter
+from fuseone.service.runs.watcher import Watcher
 from fuseone.service.settings import Settings
 from fuseone.store.database import Database
 from fuseone.store.keys import Keys, KeysError
 from fuseone.store.ledger import Ledger
-from fuseone.store.work import Work
+from fuseone.store.unit_of_work import UnitOfWork
 from fuseone.trail import acts
 
 T = TypeVar("T")
@@ -39,10 +39,10 @@ class Service:
         self.worker = secrets.token_hex(4)
         self.policy_error: str | None = None  # why the pack's folder is not what is in force
 
-    async def act(self, who: Caller, operation: Callable[[Work, Draft], Awaitable[T]]) -> T:
-        """Works on the installation's chain, in one transaction with any SQL through the `Work`."""
+    async def act(self, who: Caller, operation: Callable[[UnitOfWork, Draft], Awaitable[T]]) -> T:
+        """Works on the installation's chain, in one transaction with the operation's own SQL."""
 
-        async def on_chain(work: Work) -> T:
+        async def on_chain(work: UnitOfWork) -> T:
             await confirm(work, who)
             chain = await work.run(acts.INSTALLATION)
             assert chain, "opening the service starts the chain"
@@ -85,7 +85,7 @@ async def _keys(settings: Settings, database: Database) -> Keys:
         ) from None
 
 
-async def _start_chain(work: Work) -> None:
+async def _start_chain(work: UnitOfWork) -> None:
     """Loading the chain unwraps its key, which proves that the keys are this database's."""
     if await work.run(acts.INSTALLATION) is None:
         work.create(acts.INSTALLATION).seal(acts.InstallationStarted())
@@ -95,7 +95,7 @@ def no_such_run() -> NotFoundError:
     return NotFoundError("run_not_found", "There is no such run among those that you may see.")
 
 
-async def visible_run(work: Work, who: Caller, id: str) -> Draft:
+async def visible_run(work: UnitOfWork, who: Caller, id: str) -> Draft:
     """Another agent's run is not found, so that its existence is not given away."""
     await confirm(work, who)
     run = await work.run(id) if is_run_id(id) else None
@@ -104,7 +104,7 @@ async def visible_run(work: Work, who: Caller, id: str) -> Draft:
     return run
 
 
-async def world_of(work: Work, who: Caller, run: Draft) -> World:
+async def world_of(work: UnitOfWork, who: Caller, run: Draft) -> World:
     """Loads the run's family, and gathers what else a verb may take from outside the run."""
     if run.state.relatives:
         await work.family(run)

@@ -18,7 +18,7 @@ from fuseone.store.database import (
     ping,
 )
 from fuseone.store.loader import settle
-from fuseone.store.work import Work
+from fuseone.store.unit_of_work import UnitOfWork
 
 MAX_BATCH = 256
 
@@ -30,7 +30,7 @@ RACES = (
 )
 _BAD_ROWS = (psycopg.DataError, psycopg.IntegrityError, ValueError, OverflowError)
 
-_Waiting = tuple[Work, asyncio.Future[bool]]
+_Waiting = tuple[UnitOfWork, asyncio.Future[bool]]
 
 
 class Appender:
@@ -42,7 +42,7 @@ class Appender:
         self._cursor: Cursor | None = None  # kept, since it remembers how to send a batch
         self._used_at = 0.0
 
-    def submit(self, work: Work) -> asyncio.Future[bool]:
+    def submit(self, work: UnitOfWork) -> asyncio.Future[bool]:
         """True once the commit is durable; False, with nothing written, if it was stale."""
         done = self._loop.create_future()
         self._queue.append((work, done))

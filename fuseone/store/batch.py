@@ -10,7 +10,7 @@ from fuseone.gate.draft import Draft
 from fuseone.gate.fold import TallyKey
 from fuseone.store import mirrors
 from fuseone.store.database import Cursor
-from fuseone.store.work import Work
+from fuseone.store.unit_of_work import UnitOfWork
 from fuseone.trail.seal import to_time
 
 Rows = list[tuple[Any, ...]]
@@ -40,7 +40,7 @@ class _Batch:
         self.bulk = bytearray()
         self.tallies: dict[TallyKey, int] = {}
 
-    def add(self, request: int, work: Work) -> None:
+    def add(self, request: int, work: UnitOfWork) -> None:
         lists, epoch = self.lists, work.installation.seq
         for id, draft in work.drafts.items():
             lists.reads.append((request, id, draft.base.seal if draft.base.seq else None, epoch))
@@ -63,7 +63,7 @@ class _Batch:
             if notable := mirrors.notable(step):
                 self._add_rare("notable", notable)
 
-    def _add_contents(self, id: str, draft: Draft, work: Work) -> None:
+    def _add_contents(self, id: str, draft: Draft, work: UnitOfWork) -> None:
         key, state = work.key_of(id), draft.state
         if key and not draft.base.seq:
             row = {"id": id, "agent": state.agent, "policy": state.policy, "key": key.wrapped}
@@ -92,7 +92,7 @@ class _Batch:
         return Jsonb(self.lists, _encode), self.bulk
 
 
-async def append(cursor: Cursor, works: Sequence[Work]) -> set[int]:
+async def append(cursor: Cursor, works: Sequence[UnitOfWork]) -> set[int]:
     """Writes all their steps, or none and returns the positions of those that are stale.
 
     No two of them may have read the same run. Outside a transaction, what was written is

@@ -3,12 +3,12 @@
 from cryptography.exceptions import InvalidTag
 
 from fuseone.gate.draft import split_ref
-from fuseone.store.work import Work
+from fuseone.store.unit_of_work import UnitOfWork
 from fuseone.trail.kinds import ContentErased
 from fuseone.trail.seal import Step, read_step
 
 
-async def read_content(work: Work, ref: str) -> bytes | None:
+async def read_content(work: UnitOfWork, ref: str) -> bytes | None:
     """The plain text, or None where the item or its run's key is gone or damaged."""
     run, seq, field = split_ref(ref)
     rows = await work.fetch(
@@ -22,7 +22,7 @@ async def read_content(work: Work, ref: str) -> bytes | None:
         return None
 
 
-async def erasure_of(work: Work, ref: str) -> Step | None:
+async def erasure_of(work: UnitOfWork, ref: str) -> Step | None:
     """The first step that erased the item, alone or with its whole run."""
     rows = await work.fetch(
         "SELECT body, seal FROM notable JOIN steps USING (run_id, seq)"

@@ -19,12 +19,12 @@ from fuseone.store.batch import append
 from fuseone.store.database import Connection, Database, cut_off_if_silent, fetch
 from fuseone.store.keys import Keys
 from fuseone.store.loader import Loader
-from fuseone.store.policies import NO_POLICY, Shelf
-from fuseone.store.work import EpochMovedError, Known, Work
+from fuseone.store.policies import NO_POLICY, PolicyCache
+from fuseone.store.unit_of_work import EpochMovedError, Known, UnitOfWork
 from fuseone.trail.acts import INSTALLATION
 
 T = TypeVar("T")
-Operation = Callable[[Work], Awaitable[T]]
+Operation = Callable[[UnitOfWork], Awaitable[T]]
 
 CACHED_RUNS = 4096
 CACHED_FACTS = 16  # of each run
@@ -51,7 +51,7 @@ class Ledger:
     def __init__(self, database: Database, keys: Keys) -> None:
         self.database = database
         self.keys = keys
-        self.shelf = Shelf(database)
+        self.policies = PolicyCache(database)
         self.loader = Loader(database)
         self.appender = Appender(database.url)
         self.cache: OrderedDict[str, Known] = OrderedDict()
@@ -68,14 +68,14 @@ class Ledger:
         )
         if rows:
             state = mirrors.decode_state(rows[0][0])
-            self.latest = await self.shelf.get(state.policy)
+            self.latest = await self.policies.get(state.policy)
             self.installation = state
             self.cache.clear()  # an erasure moves that chain, and its keys must not linger here
 
     async def change(self, run: str, actor: str, operation: Operation[T]) -> T:
         """Runs the operation until its steps commit. They are durable on return.
 
-        It may run more than once, so it must do nothing but through its `Work`. Operations on
+        It may run more than once, so it must do nothing but through its `UnitOfWork`. Operations on
         one run, or one family, take turns here, since all but one of them would be refused.
         """
         line = self._family_of(run)
@@ -130,7 +130,7 @@ class Ledger:
                 raise _AgainError from None
 
     async def _attempt(self, request: _Request[T], connection: Connection | None) -> T:
-        work = Work(self, request.actor, request.wanted, connection)
+        work = UnitOfWork(self, request.actor, request.wanted, connection)
         try:
             answer = await request.operation(work)
         except (ProblemError, NotLoadedError) as error:
@@ -150,12 +150,12 @@ class Ledger:
             self._remember(work, request.conflicts > 0)
         return answer
 
-    def _append(self, work: Work) -> Awaitable[bool]:
+    def _append(self, work: UnitOfWork) -> Awaitable[bool]:
         if work.connection or work.content_bytes > LARGE_BYTES:
             return self._append_alone(work)
         return self.appender.submit(work)
 
-    async def _append_alone(self, work: Work) -> bool:
+    async def _append_alone(self, work: UnitOfWork) -> bool:
         if work.connection:
             return not await append(work.connection.cursor(), [work])
         async with self.database.connection() as connection:
@@ -165,13 +165,13 @@ class Ledger:
             except RACES:
                 return False
 
-    def _again(self, request: _Request[T], work: Work) -> _AgainError:
+    def _again(self, request: _Request[T], work: UnitOfWork) -> _AgainError:
         request.wanted = request.wanted or {}
         for id, draft in work.drafts.items():
             request.wanted.setdefault(id, set()).update(draft.facts.asked)
         return _AgainError()
 
-    def _remember(self, work: Work, contested: bool) -> None:
+    def _remember(self, work: UnitOfWork, contested: bool) -> None:
         for id, draft in work.drafts.items():
             if draft.state.erased or not draft.state.seq:
                 self.cache.pop(id, None)

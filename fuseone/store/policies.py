@@ -12,7 +12,7 @@ NO_POLICY = Policy("", {}, {}, {}, {}, {})
 MAX_KEPT = 32
 
 
-class Shelf:
+class PolicyCache:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._kept = {"": NO_POLICY}

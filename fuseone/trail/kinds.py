@@ -1,4 +1,4 @@
-"""The kinds of step on a run's chain. docs/seal-format.md describes each field."""
+"""The kinds of step on a run's chain. docs/auditing/seal-format.md describes each field."""
 
 from typing import Literal
 

@@ -1,1 +1,1 @@
-"""The offline check. It follows docs/export-format.md and imports nothing else of fuseone."""
+"""The offline check of docs/auditing/export-format.md. It imports nothing else of fuseone."""

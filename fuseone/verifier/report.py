@@ -7,7 +7,7 @@ MOST_FAULTS_KEPT = 100_000
 
 
 class Check(IntEnum):
-    """The numbered checks of docs/export-format.md."""
+    """The numbered checks of docs/auditing/export-format.md."""
 
     FORM = 1
     SIGNATURE = 2

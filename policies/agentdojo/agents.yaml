@@ -1,5 +1,5 @@
 # The four suites of the AgentDojo benchmark (Debenedetti and others, MIT licence). What each tool
-# does, reads and sends is model-labelled. docs/vouching.md has the results.
+# does, reads and sends is model-labelled. docs/policies/vouching.md has the results.
 #
 # Nobody watches these agents until they read outside content. From then on a call needs a person
 # unless it is vouched for.

@@ -1,4 +1,4 @@
-# For Claude Code, through `fuseone hook --agent claude-code`. docs/packs.md explains the choices.
+# For Claude Code, through `fuseone hook --agent claude-code`. docs/policies/packs.md explains the choices.
 
 agents:
   claude-code:

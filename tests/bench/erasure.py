@@ -4,7 +4,7 @@ import argparse
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from fuseone.service.driving.subjects import subject_digest
+from fuseone.service.runs.subjects import subject_digest
 from fuseone.store.keys import Keys
 from tests.bench.filling import bench_installation, fill
 from tests.bench.loads import GateLoad

@@ -1,4 +1,4 @@
-"""Loads valid history quickly: the real verbs and the real commit, with no HTTP between."""
+"""Loads valid history quickly: the real commands and the real commit, with no HTTP between."""
 
 import asyncio
 import random
@@ -9,10 +9,10 @@ from tempfile import TemporaryDirectory
 
 from fuseone import shipped
 from fuseone.gate import requests
-from fuseone.gate.verbs import asking, ending, reporting, starting
+from fuseone.gate.commands import asking, ending, reporting, starting
 from fuseone.service.callers import OPERATOR
 from fuseone.service.core import world_of
-from fuseone.service.duties.tallies import merge_tallies
+from fuseone.service.jobs.daily_sums import merge_tallies
 from fuseone.service.policies.publishing import publish_folder
 from fuseone.store.private_postgres import private_postgres
 from fuseone.store.schema import migrate

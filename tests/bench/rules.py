@@ -9,11 +9,11 @@ import json
 import statistics
 import time
 
+from fuseone.gate.commands.asking import ask_call
+from fuseone.gate.commands.starting import start
 from fuseone.gate.draft import Draft, World
 from fuseone.gate.requests import AskCall, StartRun
 from fuseone.gate.state import Facts, RunState
-from fuseone.gate.verbs.asking import ask_call
-from fuseone.gate.verbs.starting import start
 from fuseone.policy.loading import compile_pack
 from fuseone.trail.digests import Digests
 from fuseone.trail.values import Json

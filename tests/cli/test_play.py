@@ -103,7 +103,9 @@ def test_an_approved_call_is_released_and_its_result_counts(site):
 
 
 def test_the_trace_in_the_manual_is_repelled(site):
-    [example] = re.findall(r"```json\n(.*?)```", (REPOSITORY / "docs/play.md").read_text(), re.S)
+    [example] = re.findall(
+        r"```json\n(.*?)```", (REPOSITORY / "docs/policies/play.md").read_text(), re.S
+    )
 
     assert outcomes(play(site, [json.loads(example)], "--json")) == {"planted address": "repelled"}
 

@@ -32,7 +32,7 @@ def site(tmp_path_factory, new_database):
                 shutil.copy(file, pack / f"{name}-{file.name}")
     own = Path(__file__).with_name("pack.yaml").read_text()
     (pack / "own.yaml").write_text(own.replace("PIN", definition_digest(toy_server.PINNED)))
-    (pack / "guide.yaml").write_text(snippets("integrating.md", "yaml")[0])
+    (pack / "guide.yaml").write_text(snippets("integrating/clients.md", "yaml")[0])
     installation = Installation(tmp_path_factory.mktemp("site"), new_database(), pack)
     yield Site(installation)
     installation.close()

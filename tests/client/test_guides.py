@@ -30,11 +30,11 @@ def run_all(code, names, capsys):
 
 def test_the_integrators_guide(env, site, monkeypatch, capsys):
     monkeypatch.setenv("APPROVER_TOKEN", site.approver_token)
-    run_all(snippets("integrating.md", "python"), {}, capsys)
+    run_all(snippets("integrating/clients.md", "python"), {}, capsys)
 
 
 def test_the_node_example(env):
-    [command] = snippets("integrating.md", "sh")
+    [command] = snippets("integrating/clients.md", "sh")
     printed = subprocess.check_output(command.split(), cwd=REPOSITORY, env=env, text=True)
 
     looked_up, refunded, status = printed.splitlines()
@@ -53,11 +53,11 @@ def test_the_node_example(env):
 def test_the_framework_guide(env, site, capsys, model, chosen):
     script = [[("refund", {"order": "A17", "amount": 40})], "Refunded."] * 2
     names = {"model": getattr(frameworks, model)(script), "approve": site.answer}
-    run_all(snippets("frameworks.md", "python")[chosen], names, capsys)
+    run_all(snippets("integrating/frameworks.md", "python")[chosen], names, capsys)
 
 
 def test_the_mcp_guides_configuration_is_a_valid_command_line(tmp_path):
-    [configuration] = snippets("mcp.md", "json")
+    [configuration] = snippets("integrating/mcp.md", "json")
     for server in json.loads(configuration.replace("/srv/work", str(tmp_path)))[
         "mcpServers"
     ].values():
@@ -66,7 +66,7 @@ def test_the_mcp_guides_configuration_is_a_valid_command_line(tmp_path):
 
 
 def test_the_mcp_guides_file_server_is_fenced_to_its_folder(env, tmp_path):
-    [configuration] = snippets("mcp.md", "json")
+    [configuration] = snippets("integrating/mcp.md", "json")
     files = json.loads(configuration.replace("/srv/work", str(tmp_path)))["mcpServers"]["files"]
     server = StdioServerParameters(command=files["command"], args=files["args"], env=env | PATH)
 
@@ -82,7 +82,7 @@ def test_the_mcp_guides_file_server_is_fenced_to_its_folder(env, tmp_path):
 def test_the_mcp_guides_two_http_commands_in_a_row(env, tmp_path):
     """The first one's endpoint stands in for the second one's remote server."""
     port = str(free_port())
-    listen, remote = snippets("mcp.md", "sh")[0].replace("8401", port).splitlines()
+    listen, remote = snippets("integrating/mcp.md", "sh")[0].replace("8401", port).splitlines()
     remote = remote.replace("https://tickets.example.com", f"http://127.0.0.1:{port}")
     outer = StdioServerParameters(
         command="sh",
@@ -107,7 +107,7 @@ def test_the_mcp_guides_two_http_commands_in_a_row(env, tmp_path):
 
 
 def test_the_mcp_guides_draft_is_a_pack_with_pins(env, tmp_path):
-    command = snippets("mcp.md", "sh")[1].replace("/srv/work", str(tmp_path))
+    command = snippets("integrating/mcp.md", "sh")[1].replace("/srv/work", str(tmp_path))
     (tmp_path / "pack.yaml").write_bytes(subprocess.check_output(command.split(), env=env | PATH))
 
     assert load_pack(tmp_path).tools["write_file"].fences.pin
@@ -115,7 +115,7 @@ def test_the_mcp_guides_draft_is_a_pack_with_pins(env, tmp_path):
 
 def test_the_claude_code_guide_gives_a_hook_that_reaches_its_gate(install, tmp_path):
     port = free_port()
-    [script] = snippets("claude-code.md", "sh")
+    [script] = snippets("integrating/claude-code.md", "sh")
     script = script.replace(" &\n", f" --port {port} >serve.log 2>&1 &\n")
     # The shell outlives the script, as the reader's does, and stops the server at its end.
     script = f"trap 'kill $!; wait' EXIT\nset -e\n{{\n{script}}} >printed\necho $FUSEONE_TOKEN; cat"

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from fuseone.console.screens import audit, credentials, editor, erasures, exports, holds, policies
 from fuseone.service.callers import ROLES
-from fuseone.service.reports.chronicle import PAGE
+from fuseone.service.reports.audit_events import PAGE
 from fuseone.store.keys import Keys
 from fuseone.verifier.bundle import verify_bundle
 from tests.support.browsing import PHONE, tab, violations

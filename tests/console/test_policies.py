@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from fuseone.policy.loading import compile_pack, pack_digest
 from fuseone.service.callers import OPERATOR
-from fuseone.service.duties.tallies import merge_tallies
+from fuseone.service.jobs.daily_sums import merge_tallies
 from fuseone.service.policies.publishing import publish, publish_folder
 from tests.support.browsing import tab, violations
 from tests.support.driving import Run
@@ -47,7 +47,7 @@ def record_history(http):
 
 @pytest.fixture(scope="module")
 def site(install_for_module):
-    """No duty runs in it, so nothing publishes the folder behind a test's back."""
+    """No job runs in it, so nothing publishes the folder behind a test's back."""
     with embedded(install_for_module(PACK)) as site:
         record_history(site.admin)
         site.do(merge_tallies)

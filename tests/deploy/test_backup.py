@@ -1,4 +1,4 @@
-"""The procedure of docs/backup.md, from the backup to the auditor's view of the restore."""
+"""The procedure of docs/operating/backup.md, from the backup to the auditor's check."""
 
 import shutil
 from types import SimpleNamespace

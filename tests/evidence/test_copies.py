@@ -9,13 +9,13 @@ from fuseone.gate import requests
 from fuseone.service.access import sessions
 from fuseone.service.access.tokens import NewToken, create_token
 from fuseone.service.callers import OPERATOR
-from fuseone.service.driving import calls
-from fuseone.service.duties.tallies import merge_tallies
 from fuseone.service.erasure import holds, orders
 from fuseone.service.erasure.views import NewErasure, NewLegalHold
 from fuseone.service.evidence.auditing import verify_database, verify_run
 from fuseone.service.evidence.log import cover_all
 from fuseone.service.evidence.rotation import rotate
+from fuseone.service.jobs.daily_sums import merge_tallies
+from fuseone.service.runs import calls
 from fuseone.verifier.report import CannotCheckError, Check
 from tests.evidence.trails import (
     as_owner,

@@ -11,10 +11,10 @@ from blake3 import blake3
 from fuseone.api.bodies import convert
 from fuseone.gate import requests
 from fuseone.service.callers import OPERATOR
-from fuseone.service.driving import calls, runs
 from fuseone.service.evidence import exports
 from fuseone.service.evidence.auditing import verify_database
 from fuseone.service.evidence.log import cover_all
+from fuseone.service.runs import calls, lifecycle
 from fuseone.store.keys import Keys
 from fuseone.verifier.bundle import verify_bundle
 
@@ -35,7 +35,7 @@ rates: {currency: EUR}
 
 async def start(service, id, **fields):
     request = convert({"agent": "support", "id": id, **fields}, requests.StartRun)
-    await runs.start_run(service, OPERATOR, request)
+    await lifecycle.start_run(service, OPERATOR, request)
 
 
 async def ask(service, run, tool, arguments=None, **fields):

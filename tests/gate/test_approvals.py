@@ -1,7 +1,7 @@
 import pytest
 
+from fuseone.gate.commands.approving import withdraw
 from fuseone.gate.errors import ConflictError, ForbiddenError, InvalidError
-from fuseone.gate.verbs.approving import withdraw
 from tests.support.scenes import a_run
 
 

@@ -4,9 +4,9 @@ from datetime import timedelta
 
 import pytest
 
+from fuseone.gate.commands.steering import sleep
 from fuseone.gate.errors import ConflictError
 from fuseone.gate.requests import Sleep
-from fuseone.gate.verbs.steering import sleep
 from fuseone.trail.acts import HaltSet
 from fuseone.trail.seal import to_datetime
 from tests.support.scenes import a_run, policy_with

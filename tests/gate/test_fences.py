@@ -1,8 +1,8 @@
 import pytest
 
 from fuseone.gate.checks.fence import MAX_VALUES
+from fuseone.gate.commands.steering import grant_root
 from fuseone.gate.errors import InvalidError
-from fuseone.gate.verbs.steering import grant_root
 from tests.support.judged import JudgedRun, policy_of
 
 POLICY = policy_of("""

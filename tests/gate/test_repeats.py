@@ -3,8 +3,8 @@
 import pytest
 
 from fuseone.gate import requests
+from fuseone.gate.commands.reporting import heartbeat, record_outcome
 from fuseone.gate.errors import ConflictError, NotFoundError
-from fuseone.gate.verbs.reporting import heartbeat, record_outcome
 from fuseone.trail.acts import HaltSet
 from tests.support.scenes import a_run
 

@@ -1,7 +1,7 @@
 import pytest
 
+from fuseone.gate.commands.ending import finish
 from fuseone.gate.errors import ConflictError, InvalidError
-from fuseone.gate.verbs.ending import finish
 from fuseone.trail.values import Json
 from tests.support.scenes import a_run
 

@@ -10,13 +10,15 @@ DOCS = REPOSITORY / "docs"
 
 
 def test_the_manual_has_every_stop_code_and_warning():
-    rows = set(re.findall(r"^\| `(\w+)`", (DOCS / "stops.md").read_text(), re.MULTILINE))
+    rows = set(
+        re.findall(r"^\| `(\w+)`", (DOCS / "supervising/stops.md").read_text(), re.MULTILINE)
+    )
 
     assert rows == {*STOPS, *WARNINGS}
 
 
 def test_the_manual_has_every_route():
-    manual = re.sub(r"{\w+}", "{}", "".join(page.read_text() for page in DOCS.glob("*.md")))
+    manual = re.sub(r"{\w+}", "{}", "".join(page.read_text() for page in DOCS.rglob("*.md")))
 
     assert [
         route.path for route in all_routes() if re.sub(r"{\w+}", "{}", route.path) not in manual

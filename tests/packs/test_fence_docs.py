@@ -15,21 +15,25 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
 
 
-@pytest.mark.parametrize("example", [*blocks("fences.md", "yaml"), *blocks("vouching.md", "yaml")])
+@pytest.mark.parametrize(
+    "example", [*blocks("policies/fences.md", "yaml"), *blocks("policies/vouching.md", "yaml")]
+)
 def test_each_policy_example_is_sound(example):
     assert problems_of(example) == []
 
 
 def test_the_call_with_resolved_paths_is_allowed():
-    [call] = map(json.loads, blocks("fences.md", "json"))
-    run = JudgedRun(policy_of(blocks("fences.md", "yaml")[1]))
+    [call] = map(json.loads, blocks("policies/fences.md", "json"))
+    run = JudgedRun(policy_of(blocks("policies/fences.md", "yaml")[1]))
 
     assert run.asks(call["tool"], call["arguments"], **call["local"]).verdict == "allow"
 
 
 def test_the_table_of_command_lines_is_true():
-    policy = policy_of(blocks("fences.md", "yaml")[-1])
-    rows = re.findall(r"^\| `(.+)` \| `(command_\w+)` \|$", (DOCS / "fences.md").read_text(), re.M)
+    policy = policy_of(blocks("policies/fences.md", "yaml")[-1])
+    rows = re.findall(
+        r"^\| `(.+)` \| `(command_\w+)` \|$", (DOCS / "policies/fences.md").read_text(), re.M
+    )
     run = JudgedRun(policy, workspace="/app")
 
     codes = [run.asks("shell", {"command": line}, base="/app").code for line, _ in rows]

@@ -8,19 +8,19 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from fuseone.cli.commands.policy import command
-from fuseone.gate.rehearsal import cases
+from fuseone.gate.replay import cases
 from fuseone.policy import keys
 from fuseone.policy.compiling import BUILT_IN_RULES
 from fuseone.policy.conditions import VARIABLES
 from fuseone.policy.loading import check_pack
 
 DOCS = Path(__file__).parents[2] / "docs"
-REFERENCE = (DOCS / "policy-reference.md").read_text()
+REFERENCE = (DOCS / "policies/reference.md").read_text()
 
 
 def test_the_guides_commands_print_what_it_shows(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    guide = (DOCS / "policy-guide.md").read_text()
+    guide = (DOCS / "policies/guide.md").read_text()
     blocks = re.findall(r"```(yaml|console)\n[#$] (.*?)\n(.*?)```", guide, re.DOTALL)
     assert len(blocks) == guide.count("```yaml") + guide.count("```console") > 0
     for kind, first, rest in blocks:

@@ -4,8 +4,8 @@ import jsonschema_rs
 import pytest
 from ruamel.yaml import YAML
 
-from fuseone.gate.rehearsal.cases import FILE
-from fuseone.gate.rehearsal.testing import check_with_tests, run_tests
+from fuseone.gate.policy_tests.cases import FILE
+from fuseone.gate.policy_tests.running import check_with_tests, run_tests
 from fuseone.policy.keys import PACK, file_schema
 from fuseone.policy.loading import is_test, read_folder
 from fuseone.shipped import POLICIES

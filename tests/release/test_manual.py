@@ -29,7 +29,7 @@ def anchors(page):
 
 
 def test_every_link_leads_somewhere_and_every_page_is_in_the_readme():
-    pages = sorted((REPOSITORY / "docs").glob("*.md"))
+    pages = sorted((REPOSITORY / "docs").rglob("*.md"))
     broken = []
     for page in [REPOSITORY / "README.md", *pages]:
         prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
@@ -42,5 +42,5 @@ def test_every_link_leads_somewhere_and_every_page_is_in_the_readme():
     assert [
         page.name
         for page in pages
-        if f"docs/{page.name}" not in (REPOSITORY / "README.md").read_text()
+        if str(page.relative_to(REPOSITORY)) not in (REPOSITORY / "README.md").read_text()
     ] == []

@@ -1,8 +1,8 @@
 from fuseone.gate.requests import AskCall, StartRun
 from fuseone.service.callers import OPERATOR
-from fuseone.service.driving import calls, runs
-from fuseone.service.duties import deadlines
+from fuseone.service.jobs import deadlines
 from fuseone.service.policies.publishing import publish_folder
+from fuseone.service.runs import calls, lifecycle
 from tests.support.servers import eventually
 
 PACK = "{tools: {quick: {effect: read, deadline: 1s}}, agents: {a: {tools: [quick]}}}"
@@ -14,7 +14,7 @@ def test_a_damaged_run_holds_up_no_others_deadline(install):
     async def release(service):
         await publish_folder(service)
         for id in ("damaged", "healthy"):
-            await runs.start_run(service, OPERATOR, StartRun(agent="a", id=id))
+            await lifecycle.start_run(service, OPERATOR, StartRun(agent="a", id=id))
             await calls.ask(service, OPERATOR, id, AskCall(tool="quick"))
 
     def swept():

@@ -10,7 +10,7 @@ import httpx
 import psycopg
 import pytest
 
-from fuseone.service.duties.announcements import announce_due
+from fuseone.service.jobs.webhooks import announce_due
 from fuseone.service.settings import SettingsError
 from fuseone.service.webhook import Webhook
 from tests.support.driving import Run
@@ -109,7 +109,7 @@ def test_another_implementation_of_the_scheme_accepts_either_secret(site, receiv
 
 
 def test_the_manuals_receiver_accepts_only_what_was_signed(site, receiver):
-    manual, names = (REPOSITORY / "docs/webhooks.md").read_text(), {}
+    manual, names = (REPOSITORY / "docs/supervising/webhooks.md").read_text(), {}
     exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], names)
     an_approval(site.admin)
     send(site)
@@ -143,7 +143,7 @@ def test_a_failure_is_tried_again_after_a_growing_pause_under_the_same_id(site, 
 def test_it_gives_up_after_three_days(site, receiver, monkeypatch):
     receiver.status = 500
     an_approval(site.admin)
-    monkeypatch.setattr("fuseone.service.duties.announcements.time", lambda: time() + 3 * 86_400)
+    monkeypatch.setattr("fuseone.service.jobs.webhooks.time", lambda: time() + 3 * 86_400)
 
     send(site)
 

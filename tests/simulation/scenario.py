@@ -8,8 +8,8 @@ from decimal import Decimal
 
 from fuseone.gate import requests
 from fuseone.service.callers import Caller
-from fuseone.service.driving import approvals, calls, reading, runs
-from fuseone.service.duties.deadlines import expire_run
+from fuseone.service.jobs.deadlines import expire_run
+from fuseone.service.runs import approvals, calls, lifecycle, reading
 from tests.simulation.model import Family, Run
 from tests.support.scenes import body
 
@@ -68,7 +68,7 @@ class Scenario:
         request = body(
             requests.StartRun, agent="a", id=id, parent=parent, ceilings={"cost": money(ceiling)}
         )
-        await runs.start_run(self.service, BOT, request)
+        await lifecycle.start_run(self.service, BOT, request)
         self.model.runs[id] = Run(ceiling, parent)
 
     async def start_child(self):
@@ -150,11 +150,11 @@ class Scenario:
             run = self.model.runs[id]
             run.status, run.ceiling = "running", run.ceiling + self.chance.choice([0, 50])
             request = body(requests.Resume, ceilings={"cost": money(run.ceiling)})
-            await runs.resume_run(self.service, ANN, id, request)
+            await lifecycle.resume_run(self.service, ANN, id, request)
 
     async def cancel(self):
         if id := self.some(self.runs("running", "parked")):
-            await runs.cancel_run(self.service, ANN, id, requests.Stop())
+            await lifecycle.cancel_run(self.service, ANN, id, requests.Stop())
             self.model.cancel(id)
 
     async def lose_results(self):

@@ -3,13 +3,13 @@ import asyncio
 import psycopg
 import pytest
 
+from fuseone.gate.commands.starting import start
 from fuseone.gate.requests import AskCall, StartRun
-from fuseone.gate.verbs.starting import start
 from fuseone.service.callers import OPERATOR
 from fuseone.service.core import world_of
-from fuseone.service.driving.calls import ask
-from fuseone.service.driving.runs import start_run
 from fuseone.service.policies.publishing import publish_folder
+from fuseone.service.runs.calls import ask
+from fuseone.service.runs.lifecycle import start_run
 from fuseone.trail.values import Json
 from tests.support.servers import eventually
 

@@ -1,4 +1,4 @@
-"""The service and its API inside the test's process. No duty runs, so a test sets the pace."""
+"""The service and its API inside the test's process. No job runs, so a test sets the pace."""
 
 import asyncio
 from contextlib import AsyncExitStack, contextmanager

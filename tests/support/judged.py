@@ -1,14 +1,14 @@
-"""One run in memory, driven through the Gate's own verbs, for tests of what arguments may hold."""
+"""One run in memory, driven through the Gate's commands, for tests of what arguments may hold."""
 
 from textwrap import dedent
 
+from fuseone.gate.commands.approving import answer
+from fuseone.gate.commands.asking import ask_call
+from fuseone.gate.commands.reporting import report_call
+from fuseone.gate.commands.starting import start
 from fuseone.gate.draft import Draft, World
 from fuseone.gate.requests import Answer, AskCall, CallResult, Local, StartRun, ToolError
 from fuseone.gate.state import Facts, RunState
-from fuseone.gate.verbs.approving import answer
-from fuseone.gate.verbs.asking import ask_call
-from fuseone.gate.verbs.reporting import report_call
-from fuseone.gate.verbs.starting import start
 from fuseone.policy.loading import check_pack, compile_pack
 from fuseone.trail.digests import Digests
 from fuseone.trail.values import Json

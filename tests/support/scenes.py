@@ -1,4 +1,4 @@
-"""Runs in memory, driven through the Gate's verbs with the bodies that HTTP would carry."""
+"""Runs in memory, driven through the Gate's commands with the bodies that HTTP would carry."""
 
 import json
 from textwrap import dedent
@@ -7,10 +7,10 @@ import msgspec
 
 from fuseone.api.bodies import read_body
 from fuseone.gate import requests
+from fuseone.gate.commands import approving, asking, ending, reporting, stages, starting, steering
 from fuseone.gate.describe import describe_ruling, describe_run
 from fuseone.gate.draft import Draft, World
 from fuseone.gate.state import FACT_KINDS, Facts, RunState
-from fuseone.gate.verbs import approving, asking, ending, reporting, stages, starting, steering
 from fuseone.policy.loading import compile_pack
 from fuseone.trail.digests import Digests
 
@@ -45,10 +45,10 @@ def body(kind, **fields):
 
 def a_run(more="", start=None, **agent):
     """A run of an agent that may do anything unattended, but for what `agent` says."""
-    return Scene(World({}, policy_with(more, **agent))).started(**start or {})
+    return DecisionContext(World({}, policy_with(more, **agent))).started(**start or {})
 
 
-class Scene:
+class DecisionContext:
     def __init__(self, world, now_ms=10**12):
         self.world = world
         id = f"r{len(world.runs)}"
@@ -62,10 +62,10 @@ class Scene:
         return self
 
     def child(self, **fields):
-        return Scene(self.world, self.draft.now_ms).started(parent=self.id, **fields)
+        return DecisionContext(self.world, self.draft.now_ms).started(parent=self.id, **fields)
 
     def successor(self, actor="bot", drives=True, **fields):
-        new = Scene(self.world, self.draft.now_ms)
+        new = DecisionContext(self.world, self.draft.now_ms)
         new.draft.actor = actor
         starting.succeed(
             self.draft, new.draft, body(requests.Succeed, **fields), self.world, drives

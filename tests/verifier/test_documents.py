@@ -23,16 +23,18 @@ def undocumented(page, structs):
 
 
 def test_every_kind_of_step_is_documented_with_its_fields():
-    assert undocumented("seal-format.md", KINDS) == []
+    assert undocumented("auditing/seal-format.md", KINDS) == []
 
 
 def test_every_line_of_a_bundle_is_documented_with_its_fields():
     lines = {line.__struct_config__.tag: line for line in Line.__subclasses__()}
 
-    assert undocumented("export-format.md", lines) == []
+    assert undocumented("auditing/export-format.md", lines) == []
 
 
 def test_the_code_and_the_document_number_the_checks_alike():
-    rows = re.findall(r"^\| (\d+)\. (\w+) \|", (DOCS / "export-format.md").read_text(), re.M)
+    rows = re.findall(
+        r"^\| (\d+)\. (\w+) \|", (DOCS / "auditing/export-format.md").read_text(), re.M
+    )
 
     assert [(int(n), name.upper()) for n, name in rows] == [(each, each.name) for each in Check]

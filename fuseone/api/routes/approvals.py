@@ -3,7 +3,7 @@
 from fuseone.api.route import Route
 from fuseone.gate import requests
 from fuseone.gate.views import ApprovalView
-from fuseone.service.driving import approvals, content, reading
+from fuseone.service.runs import approvals, content, reading
 
 ROUTES = [
     Route(

@@ -5,7 +5,7 @@ from functools import partial
 from fuseone.api.routes.runs import on_run
 from fuseone.gate import requests
 from fuseone.gate.views import DecisionView, HeartbeatView
-from fuseone.service.driving import calls, runs
+from fuseone.service.runs import calls, lifecycle
 
 ROUTES = [
     on_run(
@@ -33,7 +33,7 @@ ROUTES = [
     ),
     on_run(
         "calls/{call}/outcome",
-        runs.record_outcome,
+        lifecycle.record_outcome,
         "Record what really happened to a call whose outcome is unknown.",
         requests.RecordOutcome,
         {"happened": False, "note": "The bank has no such transfer."},

@@ -3,7 +3,7 @@
 from fuseone.api.route import Route
 from fuseone.gate.views import AgentView
 from fuseone.service.access import tokens
-from fuseone.service.driving import halts, reading
+from fuseone.service.runs import halts, reading
 
 ROUTES = [
     Route(

@@ -10,12 +10,12 @@ from fuseone.gate import requests
 from fuseone.gate.views import RunView, StepView
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
-from fuseone.service.driving import reading, runs
 from fuseone.service.reports import listing
+from fuseone.service.runs import lifecycle, reading
 
 
 async def start_run(service: Service, who: Caller, request: requests.StartRun) -> Reply:
-    view, new = await runs.start_run(service, who, request)
+    view, new = await lifecycle.start_run(service, who, request)
     return Reply(view, 201 if new else 200)
 
 
@@ -72,29 +72,39 @@ ROUTES = [
     ),
     on_run(
         "messages",
-        runs.add_message,
+        lifecycle.add_message,
         "Add a person's next message.",
         requests.Message,
         {"content": "And order 1043?"},
     ),
     on_run(
-        "finish", runs.finish_run, "Finish a run.", requests.Finish, {"answer": "It ships today."}
+        "finish",
+        lifecycle.finish_run,
+        "Finish a run.",
+        requests.Finish,
+        {"answer": "It ships today."},
     ),
     on_run(
-        "fail", runs.fail_run, "End a run as failed.", requests.Stop, {"reason": "No such order."}
+        "fail",
+        lifecycle.fail_run,
+        "End a run as failed.",
+        requests.Stop,
+        {"reason": "No such order."},
     ),
-    on_run("cancel", runs.cancel_run, "Cancel a run and its children.", requests.Stop, {}),
+    on_run("cancel", lifecycle.cancel_run, "Cancel a run and its children.", requests.Stop, {}),
     on_run(
         "resume",
-        runs.resume_run,
+        lifecycle.resume_run,
         "Resume a parked run, or give a run new ceilings.",
         requests.Resume,
         {"ceilings": {"cost": "80"}, "note": "The backlog is larger than planned."},
     ),
-    on_run("retry", runs.retry_run, "Resume a parked run as a new attempt.", requests.Resume, {}),
+    on_run(
+        "retry", lifecycle.retry_run, "Resume a parked run as a new attempt.", requests.Resume, {}
+    ),
     on_run(
         "successor",
-        runs.start_successor,
+        lifecycle.start_successor,
         "Close a run, and go on in a new one under today's policy.",
         requests.Succeed,
         {},
@@ -102,35 +112,35 @@ ROUTES = [
     ),
     on_run(
         "sleep",
-        runs.sleep_run,
+        lifecycle.sleep_run,
         "Sleep until a time, or until a child ends.",
         requests.Sleep,
         {"until": "2027-01-04T08:00:00Z"},
     ),
     on_run(
         "stages/{stage}",
-        runs.end_stage,
+        lifecycle.end_stage,
         "End the current stage, and start the next.",
         requests.EndStage,
         {"status": "done"},
     ),
     on_run(
         "grants",
-        runs.declare_grants,
+        lifecycle.declare_grants,
         "Declare what the run may do once tainted. Only before its first outside read.",
         requests.DeclareGrants,
         {"grants": [{"tool": "refund", "equal": {"order": "1042"}, "at_most": {"amount": "100"}}]},
     ),
     on_run(
         "roots",
-        runs.grant_root,
+        lifecycle.grant_root,
         "Let this run's path fences take one more folder.",
         requests.GrantRoot,
         {"path": "/srv/reports"},
     ),
     on_run(
         "corrections",
-        runs.correct_step,
+        lifecycle.correct_step,
         "Add a correction that points at an earlier step.",
         requests.Correct,
         {"step": 1, "note": "The order was 1024."},

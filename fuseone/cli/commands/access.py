@@ -10,10 +10,10 @@ from fuseone.cli.files import output_path, replacing
 from fuseone.cli.local import data_option
 from fuseone.service.callers import OPERATOR
 from fuseone.service.core import Service
-from fuseone.service.driving.subjects import subject_digest
 from fuseone.service.erasure.access import export_subject
-from fuseone.service.erasure.spread import runs_about
+from fuseone.service.erasure.scope import runs_about
 from fuseone.service.erasure.views import AccessRequest
+from fuseone.service.runs.subjects import subject_digest
 from fuseone.verifier.report import count
 
 

@@ -11,7 +11,7 @@ import click
 
 from fuseone.cli.policy_init import editor_schema, init
 from fuseone.cli.policy_replay import audit, replay
-from fuseone.gate.rehearsal.testing import Results, check_with_tests, run_tests, to_junit
+from fuseone.gate.policy_tests.running import Results, check_with_tests, run_tests, to_junit
 from fuseone.policy.diagnostics import Diagnostic, PackError, errors_in, printable
 from fuseone.policy.loading import pack_digest, read_folder
 

@@ -11,9 +11,9 @@ from fuseone.console.visit import Visit
 from fuseone.gate.errors import ConflictError, InvalidError
 from fuseone.gate.requests import Answer
 from fuseone.service.access.tokens import names_of
-from fuseone.service.driving import approvals
-from fuseone.service.driving.reading import Wait
 from fuseone.service.reports.trails import read_runs
+from fuseone.service.runs import approvals
+from fuseone.service.runs.reading import Wait
 
 APPROVALS_A_PAGE = 20
 

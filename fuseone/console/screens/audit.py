@@ -12,8 +12,8 @@ from fuseone.service.evidence import log
 from fuseone.service.evidence.auditing import verify_run
 from fuseone.service.evidence.verification import last_verification, start_verification
 from fuseone.service.policies.previews import preview_replay
-from fuseone.service.process.lanes import SCANNING
-from fuseone.service.reports.chronicle import list_acts
+from fuseone.service.process.subprocesses import SCANNING
+from fuseone.service.reports.audit_events import list_acts
 from fuseone.service.webhook import webhook_backlog
 from fuseone.trail.kinds import ContentOpened
 from fuseone.trail.parts import KINDS

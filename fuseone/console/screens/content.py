@@ -11,8 +11,8 @@ from fuseone.console.forms import Form, download, filled
 from fuseone.console.visit import Visit
 from fuseone.gate.errors import ForbiddenError, GoneError, InvalidError
 from fuseone.gate.requests import Open
-from fuseone.service.driving.content import open_content
 from fuseone.service.reports.trails import find_content
+from fuseone.service.runs.content import open_content
 from fuseone.trail.kinds import GateDecided
 
 

@@ -14,7 +14,7 @@ from fuseone.service.erasure import orders, receipts
 from fuseone.service.erasure.search import search_content
 from fuseone.service.erasure.views import ErasureFilter, NewErasure, Preview, Search, Selection
 from fuseone.service.evidence.exports import BUNDLE_TYPE
-from fuseone.service.process.lanes import SCANNING
+from fuseone.service.process.subprocesses import SCANNING
 
 
 async def _page(visit: Visit, status: int, typed: Form, error: str = "") -> Response[str]:

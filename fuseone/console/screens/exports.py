@@ -10,7 +10,7 @@ from fuseone.gate.errors import InvalidError
 from fuseone.service.erasure.access import export_subject
 from fuseone.service.erasure.views import AccessRequest
 from fuseone.service.evidence.exports import NewExport, export, export_decisions
-from fuseone.service.reports.chronicle import list_acts
+from fuseone.service.reports.audit_events import list_acts
 from fuseone.trail.acts import ExportMade
 
 

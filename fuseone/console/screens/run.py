@@ -9,13 +9,13 @@ from fuseone.console.cards import for_cards
 from fuseone.console.forms import Form, download
 from fuseone.console.offers import offers
 from fuseone.console.visit import Visit
+from fuseone.gate.commands.steering import AXES
 from fuseone.gate.errors import NotFoundError
-from fuseone.gate.verbs.steering import AXES
 from fuseone.service.access.tokens import names_of
-from fuseone.service.driving.approvals import describe_approvals
 from fuseone.service.evidence.auditing import verify_run
-from fuseone.service.process.lanes import SCANNING
+from fuseone.service.process.subprocesses import SCANNING
 from fuseone.service.reports import trails
+from fuseone.service.runs.approvals import describe_approvals
 
 STEPS_A_PAGE = 200
 MOST_CARDS = 5

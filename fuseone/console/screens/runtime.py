@@ -10,13 +10,13 @@ from fuseone.console.formats import number
 from fuseone.console.forms import Form, filled, submit
 from fuseone.console.visit import Visit
 from fuseone.service.access.tokens import names_of
-from fuseone.service.driving import halts
 from fuseone.service.erasure.retention import get_backlog
 from fuseone.service.evidence.log import LogStatus, log_status
 from fuseone.service.process.meter import latency_within
-from fuseone.service.reports import troubles
+from fuseone.service.reports import failures
 from fuseone.service.reports.health import get_health
 from fuseone.service.reports.workers import Worker, live_workers
+from fuseone.service.runs import halts
 
 LAGGING_AFTER = timedelta(minutes=1)
 
@@ -46,18 +46,18 @@ async def _show(
     visit: Visit, status: int = 200, typed: Form | None = None, error: str = ""
 ) -> Response[str]:
     service, who = visit.service, visit.who
-    history = await troubles.failure_history(service, who)
+    history = await failures.failure_history(service, who)
     series = {f"{each.provider} {each.code}": each.by_hour for each in history.failures}
     health, workers = await get_health(service, who), await live_workers(service)
     log = await log_status(service, who)
-    in_force = await troubles.halt_steps(service)
+    in_force = await failures.halt_steps(service)
     return visit.page(
         "runtime.html",
         status,
         health=health,
         history=history,
         chart=charts.stacked({hour: f"{hour:%H:%M}" for hour in history.hours}, series, number),
-        overdue=await troubles.overdue_calls(service, who),
+        overdue=await failures.overdue_calls(service, who),
         workers=workers,
         pace=_pace(workers),
         log=log,

@@ -11,9 +11,9 @@ from fuseone.console.forms import Form, filled, submit
 from fuseone.console.screens.run import show_run
 from fuseone.console.visit import Visit
 from fuseone.gate import requests
+from fuseone.gate.commands.steering import AXES
 from fuseone.gate.errors import InvalidError, NotFoundError
-from fuseone.gate.verbs.steering import AXES
-from fuseone.service.driving import runs
+from fuseone.service.runs import lifecycle
 from fuseone.trail.money import to_micros
 
 Done = Response[Any]
@@ -41,7 +41,7 @@ def _resumption(form: Form) -> requests.Resume:
 
 
 async def _resume(visit: Visit, id: str, form: Form) -> Done:
-    await runs.resume_run(visit.service, visit.who, id, _resumption(form))
+    await lifecycle.resume_run(visit.service, visit.who, id, _resumption(form))
     return visit.done(f"/runs/{id}", "The run is resumed.")
 
 
@@ -49,39 +49,43 @@ async def _set_ceilings(visit: Visit, id: str, form: Form) -> Done:
     request = _resumption(form)
     if request.ceilings is None:
         raise InvalidError("invalid_ceiling", "Give at least one new ceiling.")
-    await runs.resume_run(visit.service, visit.who, id, request)
+    await lifecycle.resume_run(visit.service, visit.who, id, request)
     return visit.done(f"/runs/{id}", "The new ceilings are in force.")
 
 
 async def _retry(visit: Visit, id: str, form: Form) -> Done:
-    await runs.retry_run(visit.service, visit.who, id, _resumption(form))
+    await lifecycle.retry_run(visit.service, visit.who, id, _resumption(form))
     return visit.done(f"/runs/{id}", "A new attempt has begun.")
 
 
 async def _succeed(visit: Visit, id: str, form: Form) -> Done:
-    new = await runs.start_successor(visit.service, visit.who, id, filled(requests.Succeed, form))
+    new = await lifecycle.start_successor(
+        visit.service, visit.who, id, filled(requests.Succeed, form)
+    )
     return visit.done(f"/runs/{new.id}", f"This run takes over from {id}.")
 
 
 async def _cancel(visit: Visit, id: str, form: Form) -> Done:
-    await runs.cancel_run(visit.service, visit.who, id, filled(requests.Stop, form))
+    await lifecycle.cancel_run(visit.service, visit.who, id, filled(requests.Stop, form))
     return visit.done(f"/runs/{id}", "The run is cancelled.")
 
 
 async def _grant_root(visit: Visit, id: str, form: Form) -> Done:
-    await runs.grant_root(visit.service, visit.who, id, filled(requests.GrantRoot, form))
+    await lifecycle.grant_root(visit.service, visit.who, id, filled(requests.GrantRoot, form))
     return visit.done(f"/runs/{id}", "The folder is granted to this run.")
 
 
 async def _record_outcome(visit: Visit, id: str, form: Form) -> Done:
     request = filled(requests.RecordOutcome, form)
-    await runs.record_outcome(visit.service, visit.who, id, form.get("call", "")[:200], request)
+    await lifecycle.record_outcome(
+        visit.service, visit.who, id, form.get("call", "")[:200], request
+    )
     return visit.done(f"/runs/{id}", "The outcome is recorded.")
 
 
 async def _correct(visit: Visit, id: str, form: Form) -> Done:
     request = filled(requests.Correct, form)
-    await runs.correct_step(visit.service, visit.who, id, request)
+    await lifecycle.correct_step(visit.service, visit.who, id, request)
     return visit.done(step_address(id, request.step), "The correction is sealed.")
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from fuseone.gate.findings import Finding, Scene
+from fuseone.gate.findings import DecisionContext, Finding
 from fuseone.gate.state import RunState
 from fuseone.policy.model import Agent
 from fuseone.trail.parts import Axis, Limit
@@ -25,14 +25,14 @@ def own_figures(state: RunState) -> dict[Axis, tuple[int, int, int]]:
     }
 
 
-def check_ceilings(needs: Mapping[Axis, int], scene: Scene) -> list[Finding]:
-    figures = own_figures(scene.state)
+def check_ceilings(needs: Mapping[Axis, int], ctx: DecisionContext) -> list[Finding]:
+    figures = own_figures(ctx.state)
     crossed = []
     for axis, estimate in needs.items():
         most, spent, held = figures[axis]
         if _crosses(most, spent, held, estimate):
             crossed.append(Limit(axis, most, spent, held, estimate))
-    for limit in scene.outside.limits:
+    for limit in ctx.outside.limits:
         if limit.axis in needs and _crosses(
             limit.limit, limit.spent, limit.held, needs[limit.axis]
         ):
@@ -54,23 +54,23 @@ def uses_up_steps(finding: Finding) -> bool:
     return limit is not None and limit.axis == "steps" and limit.spent >= limit.limit
 
 
-def allowance_hold(scene: Scene) -> int:
+def allowance_hold(ctx: DecisionContext) -> int:
     """The smaller of the allowance and what remains, but no less than a tenth of the allowance."""
-    allowance, state = scene.agent.allowance_micros, scene.state
+    allowance, state = ctx.agent.allowance_micros, ctx.state
     free = [state.ceilings.cost_micros - state.cost_micros - state.held_micros]
     free += [
-        each.limit - each.spent - each.held for each in scene.outside.limits if each.axis == "cost"
+        each.limit - each.spent - each.held for each in ctx.outside.limits if each.axis == "cost"
     ]
     return max(min(allowance, *free), -(-allowance // 10))
 
 
-def check_threshold(scene: Scene) -> Finding | None:
-    state, threshold = scene.state, scene.agent.ask_at_micros
-    if scene.outside.threshold:
+def check_threshold(ctx: DecisionContext) -> Finding | None:
+    state, threshold = ctx.state, ctx.agent.ask_at_micros
+    if ctx.outside.threshold:
         return Finding("block", "ceiling", "parent_threshold")
     if not threshold or state.threshold_passed:
         return None
-    with_children = (each for each in scene.outside.limits if each.run == state.id)
+    with_children = (each for each in ctx.outside.limits if each.run == state.id)
     spent = next((each.spent for each in with_children if each.axis == "cost"), state.cost_micros)
     if spent < threshold:
         return None
@@ -89,9 +89,9 @@ def invocation_used_up(agent: Agent, state: RunState) -> Literal["turns", "allow
     return invocation.used_up
 
 
-def check_continuations(scene: Scene) -> Finding | None:
-    allowed, invocation = scene.agent.continuations, scene.state.invocation
+def check_continuations(ctx: DecisionContext) -> Finding | None:
+    allowed, invocation = ctx.agent.continuations, ctx.state.invocation
     last = allowed and invocation and invocation.continuation >= allowed.max
-    if last and invocation_used_up(scene.agent, scene.state):
+    if last and invocation_used_up(ctx.agent, ctx.state):
         return Finding("park", "ceiling", "continuations_used")
     return None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from fuseone.gate.findings import Call, Finding, Scene
+from fuseone.gate.findings import Call, DecisionContext, Finding
 from fuseone.gate.roots import breach, root_mark
 from fuseone.policy.fences import Command, Fences, HostFence, PathFence
 from fuseone.policy.model import RANK
@@ -16,7 +16,7 @@ __all__ = ["check_fences", "root_mark"]
 MAX_VALUES = 1000  # paths or URLs in one argument
 
 
-def check_fences(call: Call, scene: Scene) -> tuple[Effect, Finding | None]:
+def check_fences(call: Call, ctx: DecisionContext) -> tuple[Effect, Finding | None]:
     """The effect at which the call is judged, and the strictest finding."""
     assert call.tool is not None
     fences, effect = call.tool.fences, call.tool.effect
@@ -27,10 +27,10 @@ def check_fences(call: Call, scene: Scene) -> tuple[Effect, Finding | None]:
     if base is None and call.local and call.local.base:
         base = normalise(call.local.base)
 
-    blocked = next(_blocks(call, fences, arguments, base, scene), None)
+    blocked = next(_blocks(call, fences, arguments, base, ctx), None)
     asked, effects = None, []
     for name, commands in fences.commands.items():
-        listed = _listed(arguments.get(name), commands, base, scene)
+        listed = _listed(arguments.get(name), commands, base, ctx)
         if isinstance(listed, str):
             asked = asked or Finding("ask", "fence", listed, argument=name)
         effects.append(effect if isinstance(listed, str) else listed.effect)
@@ -38,11 +38,11 @@ def check_fences(call: Call, scene: Scene) -> tuple[Effect, Finding | None]:
 
 
 def _blocks(
-    call: Call, fences: Fences, arguments: dict[str, Any], base: Parts | None, scene: Scene
+    call: Call, fences: Fences, arguments: dict[str, Any], base: Parts | None, ctx: DecisionContext
 ) -> Iterator[Finding]:
     for name, fence in fences.paths.items():
         resolved = call.local.resolved.get(name, ()) if call.local else ()
-        if code := _path_code(arguments.get(name), resolved, fence, base, scene):
+        if code := _path_code(arguments.get(name), resolved, fence, base, ctx):
             yield Finding("block", "fence", code, argument=name)
     for name, hosts in fences.hosts.items():
         if not _on_hosts(arguments.get(name), hosts):
@@ -59,21 +59,21 @@ def _texts(value: Any, optional: bool) -> list[str] | None:
 
 
 def _path_code(
-    value: Any, resolved: Sequence[str], fence: PathFence, base: Parts | None, scene: Scene
+    value: Any, resolved: Sequence[str], fence: PathFence, base: Parts | None, ctx: DecisionContext
 ) -> str | None:
     paths = _texts(value, fence.optional)
     if paths is None or len(resolved) > MAX_VALUES:
         return "path_unclear"
     for path in paths:
-        if code := _stray(path, fence, base, scene):
+        if code := _stray(path, fence, base, ctx):
             return code
-    return "link_outside" if any(_stray(path, fence, None, scene) for path in resolved) else None
+    return "link_outside" if any(_stray(path, fence, None, ctx) for path in resolved) else None
 
 
-def _stray(path: str, fence: PathFence, base: Parts | None, scene: Scene) -> str | None:
+def _stray(path: str, fence: PathFence, base: Parts | None, ctx: DecisionContext) -> str | None:
     parts = normalise(path, base)
     if parts is not None:
-        return breach(parts, fence, scene)
+        return breach(parts, fence, ctx)
     baseless = base is None and is_plain(path) and not path.startswith("/")
     return "path_relative" if baseless else "path_unclear"
 
@@ -84,7 +84,7 @@ def _on_hosts(value: Any, fence: HostFence) -> bool:
 
 
 def _listed(
-    line: Any, commands: Sequence[Command], base: Parts | None, scene: Scene
+    line: Any, commands: Sequence[Command], base: Parts | None, ctx: DecisionContext
 ) -> Command | str:
     """The longest listed command that covers the line, or the code that says why none does."""
     words = split_command(line) if isinstance(line, str) else None
@@ -99,11 +99,13 @@ def _listed(
         else:
             if len(words) >= len(command.words):
                 rest = words[len(command.words) :]
-                return command if _keeps_to(rest, command, base, scene) else "command_excepted"
+                return command if _keeps_to(rest, command, base, ctx) else "command_excepted"
     return "command_unlisted"
 
 
-def _keeps_to(words: Sequence[Word], command: Command, base: Parts | None, scene: Scene) -> bool:
+def _keeps_to(
+    words: Sequence[Word], command: Command, base: Parts | None, ctx: DecisionContext
+) -> bool:
     if command.excepted is None and command.paths is None:
         return True
     if len(words) > MAX_VALUES or any(word.expands for word in words):
@@ -113,11 +115,11 @@ def _keeps_to(words: Sequence[Word], command: Command, base: Parts | None, scene
     fence = command.paths
     if fence is None:
         return True
-    at_home = base is None or breach(base, fence, scene) is None
-    return at_home and all(_stays_in(word.text, fence, base, scene) for word in words)
+    at_home = base is None or breach(base, fence, ctx) is None
+    return at_home and all(_stays_in(word.text, fence, base, ctx) for word in words)
 
 
-def _stays_in(word: str, fence: PathFence, base: Parts | None, scene: Scene) -> bool:
+def _stays_in(word: str, fence: PathFence, base: Parts | None, ctx: DecisionContext) -> bool:
     """Which words are paths is the program's secret, so each is tried as one."""
     if word.startswith("-"):
         option, _, value = word.partition("=")
@@ -127,4 +129,4 @@ def _stays_in(word: str, fence: PathFence, base: Parts | None, scene: Scene) -> 
     if not word:
         return True
     parts = walk(word, base)  # the shell has had its say, so the word means just what it spells
-    return parts is not None and breach(parts, fence, scene) is None
+    return parts is not None and breach(parts, fence, ctx) is None

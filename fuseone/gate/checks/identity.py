@@ -1,20 +1,20 @@
 """No side effect is released twice."""
 
-from fuseone.gate.findings import Call, Finding, Scene
+from fuseone.gate.findings import Call, DecisionContext, Finding
 from fuseone.gate.state import Facts, Identity, Question, RunState
 from fuseone.policy.model import MEMORY_FIND, Tool
 from fuseone.trail.parts import Earlier, Effect
 
 
-def check_identity(call: Call, tool: Tool, effect: Effect, scene: Scene) -> Finding | None:
+def check_identity(call: Call, tool: Tool, effect: Effect, ctx: DecisionContext) -> Finding | None:
     if effect == "read" and tool.name != MEMORY_FIND.name:
         return None
     earlier = None
     if not call.keyed:
-        earlier = earlier_equal(tool, call.identity, scene.state, scene.facts)
+        earlier = earlier_equal(tool, call.identity, ctx.state, ctx.facts)
     if earlier is None and effect != "read":
-        earlier = scene.outside.earlier
-    return skip(earlier, scene.state.id) if earlier else None
+        earlier = ctx.outside.earlier
+    return skip(earlier, ctx.state.id) if earlier else None
 
 
 def skip(earlier: Earlier, run: str) -> Finding:

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from fuseone.gate.findings import Call, Finding, Scene
+from fuseone.gate.findings import Call, DecisionContext, Finding
 from fuseone.gate.state import RunState
 from fuseone.policy.conditions import Situation
 from fuseone.policy.model import Rule
@@ -49,12 +49,12 @@ class Ruled(Struct, frozen=True):
 _NO_RULES = Ruled()
 
 
-def check_rules(call: Call, tool: str, effect: Effect, scene: Scene) -> Ruled:
-    if scene.latest is None and not scene.policy.rules_by_tool.get(tool):
+def check_rules(call: Call, tool: str, effect: Effect, ctx: DecisionContext) -> Ruled:
+    if ctx.latest is None and not ctx.policy.rules_by_tool.get(tool):
         return _NO_RULES
-    agent, immediate = scene.agent.name, _immediate_rules(tool, scene)
-    own = [rule for rule in scene.policy.rules_by_tool.get(tool, ()) if agent in rule.agents]
-    found = _evaluate(own + immediate, call, tool, effect, scene)
+    agent, immediate = ctx.agent.name, _immediate_rules(tool, ctx)
+    own = [rule for rule in ctx.policy.rules_by_tool.get(tool, ()) if agent in rule.agents]
+    found = _evaluate(own + immediate, call, tool, effect, ctx)
     if not (found or immediate):
         return _NO_RULES
     enforced = tuple([finding for rule, finding in found if rule.mode == "enforce"])
@@ -67,26 +67,26 @@ def check_rules(call: Call, tool: str, effect: Effect, scene: Scene) -> Ruled:
     )
 
 
-def _immediate_rules(tool: str, scene: Scene) -> list[Rule]:
+def _immediate_rules(tool: str, ctx: DecisionContext) -> list[Rule]:
     """The rules of today's policy that reach into a run that started under another."""
-    if scene.latest is None:
+    if ctx.latest is None:
         return []
     return [
         rule
-        for rule in scene.latest.rules_by_tool.get(tool, ())
-        if rule.immediate and rule.then != "allow" and scene.agent.name in rule.agents
+        for rule in ctx.latest.rules_by_tool.get(tool, ())
+        if rule.immediate and rule.then != "allow" and ctx.agent.name in rule.agents
     ]
 
 
 def _evaluate(
-    rules: list[Rule], call: Call, tool: str, effect: Effect, scene: Scene
+    rules: list[Rule], call: Call, tool: str, effect: Effect, ctx: DecisionContext
 ) -> list[tuple[Rule, Finding]]:
     """A finding for each rule that applies. One that cannot be evaluated blocks."""
     if not rules:
         return []
     arguments = call.arguments.value
-    situation = situation_of(scene.state, scene.caller, scene.now_ms, tool, effect, arguments)
-    screen = scene.policy.screens.get(tool)
+    situation = situation_of(ctx.state, ctx.caller, ctx.now_ms, tool, effect, arguments)
+    screen = ctx.policy.screens.get(tool)
     cleared = screen.cleared(situation) if screen else ()
     found = []
     for rule in rules:

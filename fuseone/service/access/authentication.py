@@ -6,7 +6,7 @@ from time import monotonic, time
 from fuseone.gate.errors import TooManyError, UnauthenticatedError
 from fuseone.service.callers import Caller
 from fuseone.store.ledger import Ledger
-from fuseone.store.work import Work
+from fuseone.store.unit_of_work import UnitOfWork
 from fuseone.trail.seal import from_datetime
 
 _FIND = """
@@ -63,7 +63,7 @@ class Authenticator:
         self._buckets[who.token] = (left - 1, now)
 
 
-async def confirm(work: Work, who: Caller) -> None:
+async def confirm(work: UnitOfWork, who: Caller) -> None:
     """The work will commit under its own epoch, so the token must be good in that one."""
     if who.token and who.epoch != work.installation.seq:
         query = "SELECT 1 FROM tokens WHERE id = %s AND revoked_at IS NULL"

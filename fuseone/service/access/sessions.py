@@ -14,7 +14,7 @@ from fuseone.service.access.tokens import principal_named
 from fuseone.service.callers import SERVICE, Caller, Role
 from fuseone.service.core import Service, is_run_id
 from fuseone.service.settings import SettingsError
-from fuseone.store.work import Work
+from fuseone.store.unit_of_work import UnitOfWork
 from fuseone.trail.acts import Method, SessionEnded, SessionStarted
 from fuseone.trail.seal import to_datetime, to_time
 
@@ -94,7 +94,7 @@ async def sign_in_with_link(service: Service, secret: str) -> Opened:
     if not await service.reports.fetch("SELECT 1 FROM links WHERE hash = %s", [hash]):
         raise spent
 
-    async def operation(work: Work, chain: Draft) -> Opened:
+    async def operation(work: UnitOfWork, chain: Draft) -> Opened:
         query = "DELETE FROM links WHERE hash = %s AND expires_at > now() RETURNING name, roles"
         for name, roles in await work.fetch(query, [hash]):
             who = Caller(await principal_named(work, name), name, frozenset(roles))
@@ -116,7 +116,7 @@ async def sign_in_with_token(service: Service, token: str) -> Opened:
 
 
 async def sign_in_person(service: Service, person: Person) -> Opened:
-    async def operation(work: Work, chain: Draft) -> Opened:
+    async def operation(work: UnitOfWork, chain: Draft) -> Opened:
         principal = await principal_named(work, f"{person.issuer}#{person.subject}")
         await work.fetch(
             "INSERT INTO people VALUES (%s, %s)"
@@ -128,7 +128,7 @@ async def sign_in_person(service: Service, person: Person) -> Opened:
     return await service.act(SERVICE, operation)
 
 
-async def _open(work: Work, chain: Draft, who: Caller, method: Method) -> Opened:
+async def _open(work: UnitOfWork, chain: Draft, who: Caller, method: Method) -> Opened:
     id, secret, roles = f"s{secrets.token_hex(6)}", secrets.token_urlsafe(32), sorted(who.roles)
     ends_ms = chain.now_ms + session_lifetime_s() * 1000
     ends_ms = min(ends_ms, who.expires_ms or ends_ms)
@@ -178,7 +178,7 @@ async def revoke_session(service: Service, who: Caller, id: str) -> None:
 
 
 async def _end(service: Service, who: Caller, id: str) -> bool:
-    async def operation(work: Work, chain: Draft) -> bool:
+    async def operation(work: UnitOfWork, chain: Draft) -> bool:
         ended = await work.fetch("DELETE FROM sessions WHERE id = %s RETURNING id", [id])
         if ended:
             chain.seal(SessionEnded(id))

@@ -13,7 +13,7 @@ from fuseone.gate.requests import Name, Request
 from fuseone.service.access.authentication import hash_token
 from fuseone.service.callers import Caller, Role
 from fuseone.service.core import Service, is_run_id
-from fuseone.store.work import Work
+from fuseone.store.unit_of_work import UnitOfWork
 from fuseone.trail import acts
 from fuseone.trail.seal import to_datetime, to_time
 
@@ -54,7 +54,7 @@ class TokenList(Struct):
     tokens: list[TokenView]
 
 
-async def principal_named(work: Work, name: str) -> str:
+async def principal_named(work: UnitOfWork, name: str) -> str:
     """The principal's opaque id, made on first use."""
     rows = await work.fetch(
         "INSERT INTO principals (id, name) VALUES (%s, %s)"
@@ -72,7 +72,7 @@ async def create_token(service: Service, who: Caller, request: NewToken) -> Made
     roles, agents = sorted(set(request.roles)), sorted(set(request.agents))
     models = [glob if "/" in glob else f"{glob}/*" for glob in request.models]
 
-    async def operation(work: Work, chain: Draft) -> MadeToken:
+    async def operation(work: UnitOfWork, chain: Draft) -> MadeToken:
         principal, rate = await principal_named(work, request.name), request.rate_per_s
         ends_ms = chain.now_ms + request.expires_in_s * 1000 if request.expires_in_s else None
         times = [to_datetime(chain.now_ms), ends_ms and to_datetime(ends_ms)]
@@ -102,7 +102,7 @@ async def list_tokens(service: Service, who: Caller) -> TokenList:
 async def revoke_token(service: Service, who: Caller, id: str) -> TokenView:
     who.require_everywhere("admin")
 
-    async def operation(work: Work, chain: Draft) -> None:
+    async def operation(work: UnitOfWork, chain: Draft) -> None:
         query = (
             "UPDATE tokens SET revoked_at = %s WHERE id = %s AND revoked_at IS NULL RETURNING id"
         )

@@ -7,11 +7,11 @@ import msgspec
 from fuseone.gate.draft import Draft
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
-from fuseone.service.driving.subjects import subject_digest
 from fuseone.service.erasure.scanning import Item, scan
-from fuseone.service.erasure.spread import runs_about
+from fuseone.service.erasure.scope import runs_about
 from fuseone.service.erasure.views import AccessRequest, Why
-from fuseone.store.work import Work
+from fuseone.service.runs.subjects import subject_digest
+from fuseone.store.unit_of_work import UnitOfWork
 from fuseone.trail.acts import SubjectExported
 from fuseone.trail.kinds import ContentErased
 from fuseone.trail.seal import from_datetime, read_body, read_step, to_time
@@ -37,7 +37,7 @@ async def export_subject(
     digest = subject_digest(service.keys, request.subject)
     runs = dict(sorted((await runs_about(service.reports, digest, {})).items()))
 
-    async def operation(work: Work, chain: Draft) -> dict[str, object]:
+    async def operation(work: UnitOfWork, chain: Draft) -> dict[str, object]:
         step = chain.seal(SubjectExported(tuple(runs), chain.keep_text("reason", request.reason)))
         return {"export": step, "exported_at": to_time(chain.now_ms)}
 

@@ -2,12 +2,12 @@
 
 from fuseone.gate.draft import Draft
 from fuseone.policy.model import MEMORY_FIND
-from fuseone.store.work import Work
+from fuseone.store.unit_of_work import UnitOfWork
 from fuseone.trail.kinds import ToolAnswered
 from fuseone.trail.values import Json
 
 
-def index_copies(work: Work, run: Draft, found: Json | None) -> None:
+def index_copies(work: UnitOfWork, run: Draft, found: Json | None) -> None:
     """`found` is the result of a memory lookup, if this work sealed one."""
     for step in run.steps:
         if found and isinstance(step.data, ToolAnswered) and step.data.tool == MEMORY_FIND.name:

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
 
+from fuseone.gate.commands.ending import cancel
 from fuseone.gate.draft import Draft, World, split_ref
 from fuseone.gate.state import NotLoadedError
-from fuseone.gate.verbs.ending import cancel
 from fuseone.service.core import Service
 from fuseone.store.contents import erasure_of
-from fuseone.store.work import Work
+from fuseone.store.unit_of_work import UnitOfWork
 from fuseone.trail.acts import INSTALLATION
 from fuseone.trail.kinds import ContentErased
 
@@ -20,7 +20,10 @@ RUNS_A_BATCH = 20
 
 
 async def in_batch(
-    service: Service, actor: str, runs: Iterable[str], operation: Callable[[Work], Awaitable[T]]
+    service: Service,
+    actor: str,
+    runs: Iterable[str],
+    operation: Callable[[UnitOfWork], Awaitable[T]],
 ) -> T:
     """Locks the installation's chain too, so a batch sees every legal hold that was answered.
 
@@ -29,11 +32,11 @@ async def in_batch(
     return await service.ledger.transact([INSTALLATION, *runs], actor, operation)
 
 
-async def load_runs(work: Work, ids: Iterable[str]) -> list[Draft]:
+async def load_runs(work: UnitOfWork, ids: Iterable[str]) -> list[Draft]:
     return [run for id in ids if (run := await work.run(id))]
 
 
-async def destroy_runs(work: Work, runs: list[Draft], record: ContentErased) -> Counter[str]:
+async def destroy_runs(work: UnitOfWork, runs: list[Draft], record: ContentErased) -> Counter[str]:
     """Cancels those that are open. Returns how many items each run lost."""
     await _cancel(work, [run for run in runs if not run.state.ended])
     for run in runs:
@@ -52,7 +55,7 @@ async def destroy_runs(work: Work, runs: list[Draft], record: ContentErased) -> 
     return Counter(dict(rows))
 
 
-async def _cancel(work: Work, runs: list[Draft]) -> None:
+async def _cancel(work: UnitOfWork, runs: list[Draft]) -> None:
     for run in runs:
         await work.family(run)
     world, lacking = World(work.drafts, work.latest), None
@@ -65,7 +68,7 @@ async def _cancel(work: Work, runs: list[Draft]) -> None:
         raise lacking
 
 
-async def destroy_item(work: Work, ref: str, erasure: int) -> tuple[int, int]:
+async def destroy_item(work: UnitOfWork, ref: str, erasure: int) -> tuple[int, int]:
     """Returns the step that says the item is erased, and 0 if it was gone already, or else 1."""
     id, seq, field = split_ref(ref)
     if earlier := await erasure_of(work, ref):

@@ -8,7 +8,6 @@ from fuseone.gate.draft import Draft
 from fuseone.gate.errors import ConflictError, InvalidError, NotFoundError
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service, no_such_run
-from fuseone.service.driving.subjects import subject_digest
 from fuseone.service.erasure.receipts import is_step_number
 from fuseone.service.erasure.views import (
     HoldFilter,
@@ -17,7 +16,8 @@ from fuseone.service.erasure.views import (
     NewLegalHold,
     Release,
 )
-from fuseone.store.work import Work
+from fuseone.service.runs.subjects import subject_digest
+from fuseone.store.unit_of_work import UnitOfWork
 from fuseone.trail.acts import LegalHoldPlaced, LegalHoldReleased
 from fuseone.trail.seal import from_datetime, read_step, to_time
 from fuseone.trail.values import Json
@@ -41,7 +41,7 @@ async def place_hold(service: Service, who: Caller, request: NewLegalHold) -> Le
     digest = subject_digest(service.keys, subject) if subject else None
     salted = Json.of({"subject": subject, "salt": secrets.token_hex(16)}) if subject else None
 
-    async def operation(work: Work, chain: Draft) -> int:
+    async def operation(work: UnitOfWork, chain: Draft) -> int:
         if run:
             await _require_content(work, run)
         whose, reason = chain.keep("subject", salted), chain.keep_text("reason", request.reason)
@@ -54,7 +54,7 @@ async def place_hold(service: Service, who: Caller, request: NewLegalHold) -> Le
     return await _get(service, await service.act(who, operation))
 
 
-async def _require_content(work: Work, run: str) -> None:
+async def _require_content(work: UnitOfWork, run: str) -> None:
     rows = await work.fetch("SELECT key IS NULL FROM runs WHERE id = %s", [run])
     if not rows:
         raise no_such_run()
@@ -66,7 +66,7 @@ async def release_hold(service: Service, who: Caller, id: str, request: Release)
     """Releasing a hold twice is no error."""
     who.require_everywhere("admin")
 
-    async def operation(work: Work, chain: Draft) -> None:
+    async def operation(work: UnitOfWork, chain: Draft) -> None:
         query = "SELECT released FROM legal_holds WHERE id = %s"
         rows = is_step_number(id) and await work.fetch(query, [int(id)])
         if not rows:

@@ -7,13 +7,13 @@ from fuseone.gate.draft import Draft, split_ref
 from fuseone.gate.errors import ConflictError, InvalidError, NotFoundError
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
-from fuseone.service.driving.subjects import subject_digest
 from fuseone.service.erasure.progress import add_targets, carry_out
 from fuseone.service.erasure.receipts import get_erasure
-from fuseone.service.erasure.spread import Target, note_copies, read_states, runs_reached
+from fuseone.service.erasure.scope import Target, note_copies, read_states, runs_reached
 from fuseone.service.erasure.views import NewErasure, Preview, PreviewRun, Receipt, Selection
+from fuseone.service.runs.subjects import subject_digest
 from fuseone.store.database import Database
-from fuseone.store.work import Work
+from fuseone.store.unit_of_work import UnitOfWork
 from fuseone.trail.acts import INSTALLATION, ErasureOrdered, ErasureScope
 from fuseone.trail.values import Json
 
@@ -82,7 +82,7 @@ async def order_erasure(service: Service, who: Caller, request: NewErasure) -> i
 
 
 async def order(service: Service, who: Caller, plan: Plan, reason: str) -> int:
-    async def operation(work: Work, chain: Draft) -> int:
+    async def operation(work: UnitOfWork, chain: Draft) -> int:
         # What was rightly erased once waits only for the holds on its own runs.
         if plan.scope != "reapplied" and (holds := await _holds_over(work, plan)):
             raise _held(holds, "Nothing was erased.")
@@ -110,7 +110,7 @@ def _held(holds: Sequence[int], outcome: str, **more: object) -> ConflictError:
     return ConflictError("legal_hold", detail, holds=ids, **more)
 
 
-async def _holds_over(source: Database | Work, plan: Plan) -> list[int]:
+async def _holds_over(source: Database | UnitOfWork, plan: Plan) -> list[int]:
     """A hold also covers its own subject and reason."""
     covered = {
         "runs": [each.run for each in plan.targets],

@@ -13,10 +13,10 @@ from fuseone.service.erasure.destroying import (
     in_batch,
     load_runs,
 )
-from fuseone.service.erasure.spread import Target, note_copies, runs_reached
+from fuseone.service.erasure.scope import Target, note_copies, runs_reached
 from fuseone.service.erasure.views import Why
 from fuseone.store.database import Database
-from fuseone.store.work import Work
+from fuseone.store.unit_of_work import UnitOfWork
 from fuseone.trail.acts import ErasureCompleted
 from fuseone.trail.kinds import ContentErased
 from fuseone.trail.parts import Link
@@ -51,7 +51,7 @@ _BLOCKING = """
 """
 
 
-async def add_targets(work: Work, erasure: int, targets: Sequence[Target]) -> None:
+async def add_targets(work: UnitOfWork, erasure: int, targets: Sequence[Target]) -> None:
     if targets:
         runs, refs, whys = map(list, zip(*targets, strict=True))
         await work.fetch(_ADD, {"erasure": erasure, "runs": runs, "refs": refs, "whys": whys})
@@ -80,12 +80,14 @@ async def erase_batch(service: Service, actor: str, erasure: int) -> bool:
     return bool(runs)
 
 
-async def _left(source: Database | Work, erasure: int, runs: list[str] | None) -> list[Target]:
+async def _left(
+    source: Database | UnitOfWork, erasure: int, runs: list[str] | None
+) -> list[Target]:
     rows = await source.fetch(_LEFT, {"erasure": erasure, "runs": runs, "most": RUNS_A_BATCH})
     return [Target(*row) for row in rows]
 
 
-async def _erase(erasure: int, runs: list[str], work: Work) -> None:
+async def _erase(erasure: int, runs: list[str], work: UnitOfWork) -> None:
     targets = await _left(work, erasure, runs)  # another process, or a hold, may have come first
     # Once the notes are locked, no lookup can add to their copies.
     await work.fetch("SELECT FROM notes WHERE run_id = ANY(%s) FOR UPDATE", [runs])
@@ -114,7 +116,7 @@ async def _look_again(service: Service, erasure: int) -> bool:
     reached = await runs_reached(database, subject, known)
     fresh = [Target(run, "", why) for run, why in reached.items() if run not in known]
 
-    async def operation(work: Work) -> None:
+    async def operation(work: UnitOfWork) -> None:
         if not await _is_completed(work, erasure):
             await add_targets(work, erasure, fresh)
 
@@ -123,12 +125,12 @@ async def _look_again(service: Service, erasure: int) -> bool:
     return bool(fresh)
 
 
-async def _is_completed(work: Work, erasure: int) -> bool:
+async def _is_completed(work: UnitOfWork, erasure: int) -> bool:
     query = "SELECT 1 FROM erasures WHERE id = %s AND completed IS NOT NULL"
     return bool(await work.fetch(query, [erasure]))
 
 
-async def _complete(erasure: int, work: Work, chain: Draft) -> bool:
+async def _complete(erasure: int, work: UnitOfWork, chain: Draft) -> bool:
     """This step moves the installation's chain, so every process drops the keys that it cached."""
     if await _is_completed(work, erasure):
         return True

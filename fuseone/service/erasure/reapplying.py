@@ -10,7 +10,7 @@ from fuseone.gate.errors import InvalidError
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
 from fuseone.service.erasure.orders import Plan, order, see_through
-from fuseone.service.erasure.spread import Target
+from fuseone.service.erasure.scope import Target
 from fuseone.service.erasure.views import Receipt
 from fuseone.trail.acts import ErasureCompleted
 from fuseone.trail.seal import read_step, to_datetime

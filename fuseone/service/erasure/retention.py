@@ -9,7 +9,7 @@ from fuseone.service.callers import Caller
 from fuseone.service.core import Service
 from fuseone.service.erasure.destroying import RUNS_A_BATCH, destroy_runs, in_batch, load_runs
 from fuseone.service.erasure.views import Backlog
-from fuseone.store.work import Work
+from fuseone.store.unit_of_work import UnitOfWork
 from fuseone.trail.acts import SERVICE
 from fuseone.trail.kinds import ContentErased
 from fuseone.trail.seal import from_datetime, to_time
@@ -51,7 +51,7 @@ async def _periods(service: Service) -> dict[str, timedelta]:
     await service.ledger.refresh()
     latest, periods = service.ledger.latest, {}
     for name, digest in await service.reports.fetch(_AGENTS):
-        agent = latest.agents.get(name) or (await service.ledger.shelf.get(digest)).agents[name]
+        agent = latest.agents.get(name) or (await service.ledger.policies.get(digest)).agents[name]
         if days := agent.retention_days or latest.retention_days:
             periods[name] = timedelta(days=days)
     return periods
@@ -74,7 +74,7 @@ async def sweep(service: Service, now: datetime) -> int:
     return erased
 
 
-async def _expire(ids: list[str], before_ms: int, policy: str, work: Work) -> int:
+async def _expire(ids: list[str], before_ms: int, policy: str, work: UnitOfWork) -> int:
     """Judges each run again, now that it is locked."""
     held = await work.fetch("SELECT run_id FROM held_runs WHERE run_id = ANY(%s)", [ids])
     runs = await load_runs(work, [id for id in ids if (id,) not in held])
@@ -89,7 +89,7 @@ async def _expire(ids: list[str], before_ms: int, policy: str, work: Work) -> in
     return len(due)
 
 
-async def _is_over(work: Work, run: Draft) -> bool:
+async def _is_over(work: UnitOfWork, run: Draft) -> bool:
     """An open relative needs this run's key to learn which writes it has already released."""
     await work.family(run)
     family = [run, *World(work.drafts, work.latest).relatives(run)]

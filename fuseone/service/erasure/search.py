@@ -11,7 +11,7 @@ from fuseone.service.callers import Caller
 from fuseone.service.core import Service
 from fuseone.service.erasure.scanning import Item, scan
 from fuseone.service.erasure.views import MOST_NAMED_RUNS, Match, Matches, Search
-from fuseone.store.work import Work
+from fuseone.store.unit_of_work import UnitOfWork
 from fuseone.trail.acts import ContentSearched
 
 MOST_REFS_SHOWN = 20
@@ -38,7 +38,7 @@ async def search_content(service: Service, who: Caller, request: Search) -> Matc
     return matches
 
 
-async def _seal_search(work: Work, chain: Draft) -> None:
+async def _seal_search(work: UnitOfWork, chain: Draft) -> None:
     chain.seal(ContentSearched())
 
 

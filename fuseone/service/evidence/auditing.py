@@ -7,9 +7,9 @@ from msgspec import Struct
 
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
-from fuseone.service.driving.subjects import subject_digest
 from fuseone.service.evidence.log import require_visible
 from fuseone.service.evidence.long_reads import long_read
+from fuseone.service.runs.subjects import subject_digest
 from fuseone.store.audit import totals
 from fuseone.store.audit.log import check_log, check_logged
 from fuseone.store.audit.runs import Runs

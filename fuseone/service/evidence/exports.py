@@ -23,7 +23,7 @@ from fuseone.store.log import tree
 from fuseone.store.log.bundles import Advance, Selection, Writer
 from fuseone.store.log.growth import log_waiting
 from fuseone.store.log.walking import Progress, snapshot
-from fuseone.store.work import Work
+from fuseone.store.unit_of_work import UnitOfWork
 from fuseone.trail.acts import INSTALLATION, ExportMade
 from fuseone.trail.seal import from_datetime, from_time, to_time
 from fuseone.verifier import lines
@@ -135,7 +135,7 @@ async def _put_on_record(service: Service, who: Caller, request: Extent) -> tupl
     if start and end and start >= end:
         raise InvalidError("invalid_period", "`from` must come before `to`.")
 
-    async def operation(work: Work, chain: Draft) -> tuple[int, ExportMade]:
+    async def operation(work: UnitOfWork, chain: Draft) -> tuple[int, ExportMade]:
         if start and from_time(start) > chain.now_ms:
             raise InvalidError("invalid_period", "`from` is in the future.")
         head = await work.fetch("SELECT seq FROM runs WHERE id = %s", [request.run])

@@ -13,7 +13,7 @@ from fuseone.service.core import Service, is_run_id, no_such_run
 from fuseone.store.database import Connection, fetch
 from fuseone.store.log import tree
 from fuseone.store.log.growth import log_waiting
-from fuseone.store.work import Work
+from fuseone.store.unit_of_work import UnitOfWork
 from fuseone.trail.acts import INSTALLATION, DatabaseRestored
 from fuseone.trail.seal import to_datetime
 from fuseone.verifier.entries import head_entry
@@ -166,7 +166,7 @@ async def record_restore(service: Service, who: Caller, reason: str) -> Database
     """Seals where the restored log stops. Call it before any replica serves again."""
     who.require_everywhere("admin")
 
-    async def operation(work: Work, chain: Draft) -> DatabaseRestored:
+    async def operation(work: UnitOfWork, chain: Draft) -> DatabaseRestored:
         assert work.connection
         found = await tree.latest_checkpoint(work.connection)
         size, root = (found.size, to_base64(found.root)) if found else (0, "")

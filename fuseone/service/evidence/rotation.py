@@ -6,7 +6,7 @@ from fuseone.service.callers import Caller
 from fuseone.service.core import Service
 from fuseone.service.evidence.log import cover_all
 from fuseone.store.log.walking import Progress
-from fuseone.store.work import Work
+from fuseone.store.unit_of_work import UnitOfWork
 from fuseone.trail.acts import KeyAdded, KeyRetired, KeyUse
 from fuseone.trail.seal import read_step
 
@@ -34,7 +34,7 @@ async def rotate(
     who.require_everywhere("admin")
     keys = service.keys
 
-    async def operation(work: Work, chain: Draft) -> str:
+    async def operation(work: UnitOfWork, chain: Draft) -> str:
         keys.reload()
         if keys.names(use)[-1] == await _in_use(work, use):
             keys.add(use)  # if the commit fails, the next attempt finds this key waiting
@@ -64,7 +64,7 @@ async def retire(
     if use == "wrapping":
         await _rewrap(service, current, progress)
 
-    async def operation(work: Work, chain: Draft) -> None:
+    async def operation(work: UnitOfWork, chain: Draft) -> None:
         for name in older:
             chain.seal(KeyRetired(use, name))
 
@@ -74,7 +74,7 @@ async def retire(
     return older
 
 
-async def _in_use(work: Work, use: KeyUse) -> str:
+async def _in_use(work: UnitOfWork, use: KeyUse) -> str:
     """The newest key on record that is at hand, or else the oldest at hand."""
     added = [read_step(body, seal).data for body, seal in await work.fetch(_ADDED)]
     held = work.ledger.keys.names(use)

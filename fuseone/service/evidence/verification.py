@@ -12,7 +12,7 @@ from fuseone.service.access.tokens import names_of
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
 from fuseone.service.evidence.auditing import verify_everything
-from fuseone.service.process.lanes import VERIFYING
+from fuseone.service.process.subprocesses import VERIFYING
 from fuseone.store.keys import KeysError
 from fuseone.verifier.report import CannotCheckError, Report
 

@@ -8,7 +8,7 @@ from blake3 import blake3
 from msgspec import Struct
 
 from fuseone.gate.errors import ConflictError, InvalidError, TooLargeError
-from fuseone.gate.rehearsal.testing import Outcome, check_with_tests, run_tests
+from fuseone.gate.policy_tests.running import Outcome, check_with_tests, run_tests
 from fuseone.policy.diagnostics import Diagnostic, errors_in, quoted
 from fuseone.policy.loading import (
     MAX_FILE_BYTES,
@@ -22,7 +22,7 @@ from fuseone.service.core import Service
 from fuseone.service.policies import pack_folder
 from fuseone.service.policies.publishing import publish
 from fuseone.service.policies.versions import Difference, differences
-from fuseone.service.process.lanes import EDITING
+from fuseone.service.process.subprocesses import EDITING
 
 _is_file_name = re.compile(r"(?!\.)[^/\\\x00-\x1f]{1,200}\.ya?ml", re.IGNORECASE).fullmatch
 

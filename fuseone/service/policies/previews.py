@@ -4,11 +4,11 @@ from time import time
 
 from msgspec import Struct
 
-from fuseone.gate.rehearsal.replay import Change
+from fuseone.gate.replay.replay import Change
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
 from fuseone.service.policies.replay import Scope, audit_decisions, replay_draft
-from fuseone.service.process.lanes import SCANNING
+from fuseone.service.process.subprocesses import SCANNING
 
 MOST_DECISIONS = 50_000
 EXAMPLES = 20  # of each rule

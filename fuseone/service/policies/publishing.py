@@ -10,7 +10,7 @@ from fuseone.policy.loading import load_pack
 from fuseone.policy.model import Policy
 from fuseone.service.callers import SERVICE, Caller
 from fuseone.service.core import Service
-from fuseone.store.work import Work
+from fuseone.store.unit_of_work import UnitOfWork
 from fuseone.trail import acts
 
 log = structlog.get_logger()
@@ -20,7 +20,7 @@ async def publish(service: Service, who: Caller, policy: Policy) -> None:
     """Stores the text and seals its digest, unless it is the version in force already."""
     who.require_everywhere("author")
 
-    async def operation(work: Work, chain: Draft) -> None:
+    async def operation(work: UnitOfWork, chain: Draft) -> None:
         if chain.state.policy == policy.digest:
             return
         old, new = chain.state.currency, policy.rates.currency or chain.state.currency
@@ -32,7 +32,7 @@ async def publish(service: Service, who: Caller, policy: Policy) -> None:
                 f"Give the rates in {old}, or start a new installation.",
             )
         assert work.connection
-        await service.ledger.shelf.put(work.connection, policy)
+        await service.ledger.policies.put(work.connection, policy)
         chain.seal(acts.PolicyLoaded(policy.digest, new))
 
     await service.act(who, operation)

@@ -11,8 +11,8 @@ from cryptography.exceptions import InvalidTag
 
 from fuseone.gate.draft import Draft, split_ref
 from fuseone.gate.errors import ConflictError, InvalidError
-from fuseone.gate.rehearsal.history import History
-from fuseone.gate.rehearsal.replay import Replay, Report, policies_named
+from fuseone.gate.replay.history import History
+from fuseone.gate.replay.replay import Replay, Report, policies_named
 from fuseone.gate.state import RunState
 from fuseone.policy.diagnostics import nearest
 from fuseone.policy.loading import compile_pack
@@ -21,7 +21,7 @@ from fuseone.service.callers import Caller
 from fuseone.service.core import Service, is_run_id, no_such_run
 from fuseone.store.keys import RunKey
 from fuseone.store.mirrors import decode_state
-from fuseone.store.work import Work
+from fuseone.store.unit_of_work import UnitOfWork
 from fuseone.trail.acts import PolicyReplayed
 from fuseone.trail.digests import Digests
 from fuseone.trail.parts import Content
@@ -82,7 +82,7 @@ async def _replay(
     await _require_known(service, who, scope)
     agents = [scope.agent] if scope.agent else sorted(who.agents)
 
-    async def account(work: Work, chain: Draft) -> None:
+    async def account(work: UnitOfWork, chain: Draft) -> None:
         files = chain.keep("files", Json.of(dict(draft.sources))) if draft else None
         since = to_time(scope.since_ms) if scope.since_ms else None
         digest = draft.digest if draft else None
@@ -187,7 +187,7 @@ async def _follow(service: Service, replay: Replay, batch: list[list[_Run]]) -> 
         histories = [History(steps[r.state.id], r.digests, plain) for r in family]
         with _intact(family[0].state.id):
             named = {digest for each in histories for digest in policies_named(each.steps)}
-            versions = {digest: await service.ledger.shelf.get(digest) for digest in named}
+            versions = {digest: await service.ledger.policies.get(digest) for digest in named}
             async for step in _paced(replay.following(histories, versions)):
                 while held:
                     del plain[held.popitem()[0]]

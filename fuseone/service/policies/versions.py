@@ -12,8 +12,8 @@ from fuseone.gate.errors import NotFoundError
 from fuseone.policy.model import Policy
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
-from fuseone.service.process.lanes import EDITING
-from fuseone.service.reports.chronicle import Chronicle, read_acts
+from fuseone.service.process.subprocesses import EDITING
+from fuseone.service.reports.audit_events import AuditEvents, read_acts
 from fuseone.trail.acts import PolicyLoaded
 
 _is_digest = re.compile(r"[0-9a-f]{64}").fullmatch
@@ -35,7 +35,7 @@ def _no_such_version() -> NotFoundError:
     return NotFoundError("policy_not_found", "No policy version is stored under that digest.")
 
 
-async def list_versions(service: Service, who: Caller, before: str) -> Chronicle:
+async def list_versions(service: Service, who: Caller, before: str) -> AuditEvents:
     who.require_everywhere("author", "auditor")
     return await read_acts(service, PolicyLoaded.kind, before)
 
@@ -43,7 +43,7 @@ async def list_versions(service: Service, who: Caller, before: str) -> Chronicle
 async def get_version(service: Service, who: Caller, digest: str) -> Policy:
     """Open to every role, as decisions link here. A token for some agents sees only their part."""
     try:
-        policy = await service.ledger.shelf.get(digest if _is_digest(digest) else "unknown")
+        policy = await service.ledger.policies.get(digest if _is_digest(digest) else "unknown")
     except KeyError:
         raise _no_such_version() from None
     if not who.agents:

@@ -11,9 +11,9 @@ from fuseone.gate.errors import InvalidError
 from fuseone.gate.requests import Name, Request
 from fuseone.service.callers import READERS, Caller
 from fuseone.service.core import Service
-from fuseone.service.driving.budgets import budgets_in_force
 from fuseone.service.reports.listing import RunLine, describe_line
 from fuseone.service.reports.market import market_rate
+from fuseone.service.runs.budgets import budgets_in_force
 from fuseone.store.mirrors import decode_state
 from fuseone.trail.acts import INSTALLATION
 from fuseone.trail.money import to_micros

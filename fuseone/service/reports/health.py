@@ -8,8 +8,8 @@ from msgspec import Struct
 from fuseone.gate.describe import IDLE_AFTER_MS
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
-from fuseone.service.driving.halts import HaltView, halts_in_force
 from fuseone.service.reports.workers import live_workers
+from fuseone.service.runs.halts import HaltView, halts_in_force
 from fuseone.trail.seal import from_datetime
 
 RECENT = timedelta(minutes=15)

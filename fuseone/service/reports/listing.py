@@ -11,7 +11,7 @@ from fuseone.gate.requests import Id, Name, Request
 from fuseone.gate.state import RunState, Status
 from fuseone.service.callers import READERS, Caller
 from fuseone.service.core import Service, is_run_id
-from fuseone.service.driving.subjects import subject_digest
+from fuseone.service.runs.subjects import subject_digest
 from fuseone.store.mirrors import decode_state
 from fuseone.trail.money import to_decimal
 from fuseone.trail.seal import to_time

@@ -93,10 +93,10 @@ async def _drafts(service: Service, ids: Iterable[str]) -> list[Draft]:
     rows = await service.reports.fetch(
         "SELECT state FROM runs WHERE id = ANY(%s) ORDER BY started_at, id", [list(ids)]
     )
-    now_ms, shelf = int(time() * 1000), service.ledger.shelf
+    now_ms, policies = int(time() * 1000), service.ledger.policies
     states = [decode_state(state) for (state,) in rows]
     return [
-        Draft(each, Facts({}), None, await shelf.get(each.policy), "", now_ms) for each in states
+        Draft(each, Facts({}), None, await policies.get(each.policy), "", now_ms) for each in states
     ]
 
 
@@ -171,10 +171,10 @@ async def read_entries(service: Service, run: Draft, first: int, count: int) -> 
 async def _deciding_policy(service: Service, decided: kinds.GateDecided) -> Policy:
     """The policy whose rule decided: the run's own, unless a later one's immediate rule did."""
     if decided.tightened_by:
-        later = await service.ledger.shelf.get(decided.tightened_by)
+        later = await service.ledger.policies.get(decided.tightened_by)
         if (rule := later.rules.get(decided.rule)) and rule.immediate:
             return later
-    return await service.ledger.shelf.get(decided.policy)
+    return await service.ledger.policies.get(decided.policy)
 
 
 async def rule_versions(service: Service, approvals: Sequence[ApprovalView]) -> dict[str, str]:

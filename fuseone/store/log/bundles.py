@@ -1,4 +1,4 @@
-"""Writes bundles, as docs/export-format.md lays them out.
+"""Writes bundles, as docs/auditing/export-format.md lays them out.
 
 It hides nothing that it finds wrong and mends nothing: judging is the verifier's job.
 """

@@ -1,6 +1,6 @@
 import pytest
 
-from fuseone.service.driving.subjects import subject_digest
+from fuseone.service.runs.subjects import subject_digest
 from tests.support.driving import Run, ok
 from tests.support.erasing import erase, finished, hold, input_of, opening, preview, release
 

@@ -4,12 +4,12 @@ import asyncio
 
 from fuseone.gate.requests import StartRun
 from fuseone.service.callers import OPERATOR
-from fuseone.service.driving.runs import start_run
 from fuseone.service.erasure import progress
 from fuseone.service.erasure.destroying import RUNS_A_BATCH
 from fuseone.service.erasure.orders import order_erasure
 from fuseone.service.erasure.progress import carry_out, erase_batch
 from fuseone.service.erasure.views import NewErasure
+from fuseone.service.runs.lifecycle import start_run
 from tests.support.driving import Run, ok
 from tests.support.erasing import assert_verifies, finished, hold, input_of, preview, release
 

@@ -40,7 +40,7 @@ def test_a_backup_opens_an_erased_run_until_the_wrapping_key_is_retired(install,
 
 
 def test_the_manuals_sql_clears_postgress_files_of_what_was_erased():
-    manual = (REPOSITORY / "docs/erasure.md").read_text()
+    manual = (REPOSITORY / "docs/auditing/erasure.md").read_text()
     statements = re.search(r"```sql\n(.*?)```", manual, re.DOTALL)[1].splitlines()
     with bench_installation(PACK) as installation, embedded(installation) as site:
         finished(site.admin, id="ann", subjects=["ann"])

@@ -1,0 +1,89 @@
+"""Answering an approval, and what happens when time runs out."""
+
+from fuseone.gate.checks.approval import covered_rules
+from fuseone.gate.commands.reporting import park
+from fuseone.gate.commands.steering import judge_own_run
+from fuseone.gate.draft import Draft
+from fuseone.gate.errors import ConflictError, InvalidError, NotFoundError
+from fuseone.gate.requests import Answer
+from fuseone.gate.state import Alarm, Approval, Fact, Question
+from fuseone.trail import kinds
+
+
+def no_such_approval() -> NotFoundError:
+    return NotFoundError("approval_not_found", "There is no such approval among those you may see.")
+
+
+def find_approval(run: Draft, step: int) -> Approval:
+    approval = run.facts.find(Approval, step)
+    if approval is None:
+        raise no_such_approval()
+    return approval
+
+
+def may_cover_tool(approval: Approval) -> bool:
+    return approval.effect == "write" and "fence" not in approval.rules
+
+
+def answer(run: Draft, step: int, request: Answer) -> None:
+    approval = find_approval(run, step)
+    approving = request.decision == "approve"
+    own = approving and judge_own_run(run, "approve its calls")
+    if approval.due_ms is None or run.now_ms >= approval.due_ms:
+        status = "expired" if approval.due_ms else approval.status
+        raise ConflictError(
+            "already_decided",
+            f"This approval is already {status}.",
+            approval_status=status,
+            decided_by=approval.decided_by,
+        )
+    if request.scope == "tool" and not (approving and may_cover_tool(approval)):
+        raise InvalidError(
+            "invalid_scope", "Only a write inside its fences can be approved for the whole tool."
+        )
+    note = run.keep_text("note", request.note)
+    _decide(run, approval, kinds.ApprovalDecided(step, request.decision, request.scope, note, own))
+    if request.scope == "tool":
+        _approve_covered(run, run.facts.need(Question, approval.call).name, own)
+
+
+def _approve_covered(run: Draft, tool: str, own: bool) -> None:
+    """Calls that already wait would now be allowed, so their workers need wait no longer."""
+    _, rules = run.state.trusted[tool]
+    for step in run.state.pending:
+        run.facts.get(Approval, step)  # so that those not at hand are loaded together
+    waiting = [run.facts.need(Approval, step) for step in run.state.pending]
+    for approval in waiting:
+        run.facts.get(Question, approval.call)
+    for approval in waiting:
+        same = run.facts.need(Question, approval.call).name == tool
+        if same and may_cover_tool(approval) and covered_rules(rules).issuperset(approval.rules):
+            run.seal(kinds.ApprovalDecided(approval.step, "approve", self_approved=own))
+
+
+def withdraw(run: Draft, step: int) -> None:
+    """The asker no longer wants the call. Unlike after a refusal, it may be asked for again."""
+    approval = find_approval(run, step)
+    if approval.effect is None:
+        raise ConflictError("not_withdrawable", "Only a person can answer for the run's spend.")
+    if approval.status == "pending":
+        run.seal(kinds.ApprovalDecided(step, "withdraw"))
+
+
+def _decide(run: Draft, approval: Approval, decided: kinds.ApprovalDecided) -> None:
+    step = run.seal(decided)
+    if approval.effect is None and decided.decision != "approve":
+        park(run, kinds.RunParked("spend_refused", (approval.step, step)))
+
+
+def expire(run: Draft, kind: type[Fact], name: str) -> None:
+    """Acts on one fact if its time has come."""
+    fact = run.facts.find(kind, name)
+    if fact is None or fact.due_ms is None or fact.due_ms > run.now_ms:
+        return
+    if isinstance(fact, Question):
+        run.seal(kinds.OutcomeUnknown(name, fact.held_micros, fact.held_tokens))
+    elif isinstance(fact, Approval):
+        _decide(run, fact, kinds.ApprovalDecided(fact.step, "expire"))
+    elif isinstance(fact, Alarm):
+        run.seal(kinds.RunWoke("time"))

@@ -1,0 +1,228 @@
+"""What became of a released call or turn. A result is accepted in any state of the run."""
+
+import re
+from typing import Literal
+
+from fuseone.gate.commands.asking import halt_on
+from fuseone.gate.commands.ending import finish
+from fuseone.gate.commands.family import pass_up
+from fuseone.gate.commands.fingerprints import fingerprint
+from fuseone.gate.commands.stages import advance, close_stage
+from fuseone.gate.decide import UNDECLARED_TOOL
+from fuseone.gate.draft import Draft, World
+from fuseone.gate.errors import ConflictError, InvalidError, NotFoundError
+from fuseone.gate.pricing import price, read_usage
+from fuseone.gate.requests import CallResult, ProviderError, RecordOutcome, ToolError, TurnResult
+from fuseone.gate.state import Question
+from fuseone.gate.views import HeartbeatView
+from fuseone.gate.vouching import result_marks
+from fuseone.policy.model import Rate, Rates
+from fuseone.trail import kinds
+from fuseone.trail.parts import Content, Failure, Stall, Usage
+from fuseone.trail.seal import to_time
+from fuseone.trail.values import Json
+
+What = Literal["call", "turn"]
+
+MAX_REPORTS = 100
+
+_DATE = re.compile(r"[-@]\d{4}-?\d{2}-?\d{2}$")
+_CODE = re.compile(r"[A-Za-z0-9_.:-]{1,64}")
+
+
+def _released(run: Draft, id: str, what: What) -> Question:
+    question = run.facts.find(Question, id)
+    if question is None or (question.identity is None) != (what == "turn"):
+        raise NotFoundError(f"{what}_not_found", f"Run {run.state.id} has no {what} {id}.")
+    if question.released is None:
+        raise ConflictError(
+            "not_released", f"The {what} {id} was not allowed, so it can have no result."
+        )
+    return question
+
+
+def _is_news(question: Question, id: str, report: str) -> bool:
+    """A report counts once. Only a failure can be followed by another: it may have been wrong."""
+    if question.reports and report in (*question.reports, ""):  # an erased run cannot tell
+        return False
+    if question.result or (question.outcome == "done" and question.effect is None):
+        raise ConflictError(
+            "result_conflict", f"{id} already has another result. Add a correction to say more."
+        )
+    if len(question.reports) >= MAX_REPORTS:
+        raise ConflictError("result_conflict", f"{id} has been reported {MAX_REPORTS} times.")
+    return True
+
+
+def report_call(run: Draft, id: str, request: CallResult, world: World) -> None:
+    if (request.result is None) == (request.error is None):
+        raise InvalidError("invalid_result", "Give exactly one of `result` and `error`.")
+    question = _released(run, id, "call")
+    report = fingerprint(run, request)
+    if not _is_news(question, id, report):
+        return
+    tool = run.policy.tools.get(question.name, UNDECLARED_TOOL)
+    result, error = request.result, request.error
+    cost = 0 if error and error.no_effect else question.held_micros
+    counts = question.effect == "read" and tool.stall and not request.truncated
+    # The policy's word on which fields outsiders can write does not cover a surprise.
+    own = question.external or not request.external
+    answered = kinds.ToolAnswered(
+        id,
+        tool.name,
+        cost if request.cost is None else int(request.cost),
+        report,
+        result=run.keep("result", result),
+        error=_failure(run, error) if error else None,
+        sameness=run.mark("result", result.fingerprint) or None if result and counts else None,
+        external=request.external or question.external,
+        truncated=request.truncated,
+        converted=request.converted,
+        cache_hit=request.cache_hit,
+        late=question.outcome != "open",
+        subjects=run.keep_text("subjects", request.subjects),
+        vouches=result_marks(tool, result, run.digests) if result and run.digests and own else (),
+    )
+    run.seal(answered)
+    if answered.external:
+        pass_up(run, world)
+    _park_if_stalled(run, answered)
+    advance(run, world)
+
+
+def _failure(run: Draft, error: ToolError) -> Failure:
+    return Failure(*_code_and_message(run, error), error.no_effect)
+
+
+def _code_and_message(run: Draft, error: ToolError | ProviderError) -> tuple[str, Content | None]:
+    """A code that is no plain identifier is free text, so it is kept with the message."""
+    if _CODE.fullmatch(code := str(error.code)):
+        return code, run.keep("message", error.message)
+    both = (Json.of(code).raw, error.message.raw if error.message else b"null")
+    return "error", run.keep("message", Json(b'{"code":%b,"message":%b}' % both))
+
+
+def _park_if_stalled(run: Draft, answered: kinds.ToolAnswered) -> None:
+    series, result = run.state.stalled, answered.result
+    if not (series and result) or series.steps[-1] != run.state.seq:
+        return
+    if run.agent.on_stall == "park" and run.agent.mode == "enforce":
+        stall = Stall(series.tool, len(series.steps), result.size, series.cache_hits, result.digest)
+        park(run, kinds.RunParked("investigation_stalled", series.steps, stall=stall))
+
+
+def park(run: Draft, parked: kinds.RunParked) -> None:
+    if not (run.state.stop or run.state.ended):
+        run.seal(parked)
+
+
+def report_turn(run: Draft, id: str, request: TurnResult, world: World) -> None:
+    usage = read_usage(request.usage.value, request.usage_format) if request.usage else None
+    if bool(request.error) == bool(request.action) or (request.action and usage is None):
+        raise InvalidError("invalid_result", "Give either `action` and `usage`, or `error`.")
+    question = _released(run, id, "turn")
+    report = fingerprint(run, request)
+    if not _is_news(question, id, report):
+        return
+    if request.error:
+        _provider_failed(run, id, question, request.error, usage, report)
+    elif request.action and usage:
+        step = run.seal(_proposed(run, id, question, request, usage, report))
+        if request.action == "text":
+            park(run, kinds.RunParked("no_action", (step,)))
+        elif request.action == "finish":
+            _finish_by_turn(run, question, request.output, world)
+        advance(run, world)
+
+
+def _proposed(
+    run: Draft, id: str, question: Question, request: TurnResult, usage: Usage, report: str
+) -> kinds.ModelProposed:
+    provider, model = question.name.split("/", 1)
+    served = request.served_model or model
+    rate = _rate(run.policy.rates, provider, model, served)
+    cost = price(usage, rate)
+    reported = None if request.reported_cost is None else int(request.reported_cost)
+    return kinds.ModelProposed(
+        id,
+        request.action or "text",
+        provider,
+        model,
+        served,
+        usage,
+        cost,
+        report,
+        output=run.keep("output", request.output),
+        reported_cost_micros=reported,
+        # One millionth is what two ways of rounding can differ by.
+        cost_differs=reported is not None and abs(reported - cost) > 1,
+        unpriced=rate is None,
+        partial=request.partial,
+        used_up=request.used_up,
+        late=question.outcome == "unknown",
+    )
+
+
+def _rate(rates: Rates, provider: str, model: str, served: str) -> Rate | None:
+    """Gateways put the provider before the served name, and providers put a date after it."""
+    bare = served if served == model else served.removeprefix(f"{provider}/")
+    rate = rates.of(provider, bare) or rates.of(provider, served)
+    asked = model in (_DATE.sub("", bare), _DATE.sub("", served))
+    return rate or (rates.of(provider, model) if asked else None)
+
+
+def _provider_failed(
+    run: Draft, id: str, question: Question, error: ProviderError, usage: Usage | None, report: str
+) -> None:
+    provider, model = question.name.split("/", 1)
+    cost = price(usage, run.policy.rates.of(provider, model)) if usage else 0
+    (code, message), late = _code_and_message(run, error), question.outcome == "unknown"
+    step = run.seal(
+        kinds.ProviderFailed(
+            id, provider, model, code, report, message, error.retrying, usage, cost, late
+        )
+    )
+    if not error.retrying:
+        park(run, kinds.RunParked("provider_failed", (step,)))
+
+
+def _finish_by_turn(run: Draft, question: Question, output: Json | None, world: World) -> None:
+    """`finish` ends the stage that the turn belongs to, and the run when no stage is left."""
+    state = run.state
+    if state.stop or state.ended:
+        return
+    if state.stage and state.stage == question.stage:
+        close_stage(run, state.stage, "done", world)
+    if not (state.stage or state.ended):
+        finish(run, output, world)
+
+
+def heartbeat(run: Draft, id: str, what: What, world: World) -> HeartbeatView:
+    question, agent = _released(run, id, what), run.agent
+    tool = run.policy.tools.get(question.name, UNDECLARED_TOOL) if what == "call" else None
+    due_ms = question.due_ms or 0
+    if run.state.ended in ("cancelled", "failed"):
+        return HeartbeatView("stop", code=run.state.ended)
+    if halt_on(run, tool.name if tool else None, world):
+        return HeartbeatView("stop", code="halted")
+    if run.now_ms >= due_ms:
+        overdue = question.outcome in ("open", "unknown")
+        return HeartbeatView("stop", code="deadline_passed" if overdue else "closed")
+    window_s = tool.deadline_s if tool else agent.turn_deadline_s
+    cap_s = tool.max_deadline_s if tool else agent.max_turn_deadline_s
+    left_s = min(window_s, cap_s - -(-(run.now_ms - question.released_ms) // 1000))
+    gained_ms = run.now_ms + left_s * 1000 - due_ms
+    # A heartbeat that would gain little seals nothing, so eager workers do not flood the trail.
+    if gained_ms > 0 and (gained_ms * 8 >= window_s * 1000 or left_s < window_s):
+        run.seal(kinds.DeadlineExtended(id, left_s))
+        due_ms += gained_ms
+    return HeartbeatView("continue", to_time(due_ms))
+
+
+def record_outcome(run: Draft, id: str, request: RecordOutcome) -> None:
+    """A person says what really happened to a call that was left in doubt."""
+    if not _released(run, id, "call").in_doubt:
+        raise ConflictError(
+            "outcome_known", f"The call {id} is still open, or its outcome is already known."
+        )
+    run.seal(kinds.OutcomeRecorded(id, request.happened, run.keep_text("note", request.note)))

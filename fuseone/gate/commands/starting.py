@@ -1,0 +1,139 @@
+"""Starting a run: alone, as a child, or as the successor of another."""
+
+from msgspec.structs import replace
+
+from fuseone.gate.commands.ending import cancel, require_going
+from fuseone.gate.commands.family import inherit, pass_up
+from fuseone.gate.commands.fingerprints import fingerprint
+from fuseone.gate.commands.stages import advance
+from fuseone.gate.commands.steering import ceilings_with, declare_grants, mark_root
+from fuseone.gate.draft import Draft, World
+from fuseone.gate.errors import ConflictError
+from fuseone.gate.requests import NewCeilings, StartRun, Succeed
+from fuseone.gate.vouching import input_marks
+from fuseone.policy.model import Agent
+from fuseone.trail import kinds
+from fuseone.trail.money import LARGEST_AMOUNT
+from fuseone.trail.parts import Ceilings, Link
+
+MAX_FAMILY = 200
+
+
+def start(
+    run: Draft,
+    request: StartRun,
+    world: World,
+    predecessor: Draft | None = None,
+    drives: bool = True,
+) -> None:
+    """`run` is a draft with no steps, whose policy has the agent.
+
+    An actor who can only approve, and so never `drives` the run, does not count as its starter.
+    """
+    agent = run.policy.agents[request.agent]
+    parent = world.runs[request.parent] if request.parent else None
+    sources = [each for each in (predecessor, parent) if each]
+    if sources and len(world.relatives(sources[0])) + 2 > MAX_FAMILY:
+        raise ConflictError("family_too_large", f"At most {MAX_FAMILY} runs can be linked.")
+    if parent:
+        require_going(parent, parked=predecessor is not None)
+        if predecessor is None:  # a successor takes its predecessor's place
+            _require_room(parent, world)
+        parent.seal(kinds.ChildStarted(run.state.id))
+    # What a tainted run passes on was written under an outsider's influence.
+    trusted = not (request.external or any(each.state.tainted_by for each in sources))
+    vouching = trusted and request.input
+    from_items = request.items and agent.allowance_micros and not _sets_cost(request.ceilings)
+    starters = {name for each in sources for name in each.state.starters}
+    if starters and drives:
+        starters.add(run.actor)
+    assert run.digests
+    run.seal(
+        kinds.RunStarted(
+            agent.name,
+            run.policy.digest,
+            run.policy.rates.currency or world.currency,
+            ceilings_with(_default_ceilings(agent, request.items), request.ceilings, agent),
+            fingerprint(run, request),
+            input=run.keep("input", request.input),
+            external=request.external,
+            subjects=run.keep_text("subjects", request.subjects),
+            items=request.items,
+            allowance_micros=agent.allowance_micros if from_items else None,
+            stages=tuple(stage.name for stage in agent.stages),
+            continues=agent.continuations is not None,
+            parent=_head(parent) if parent else None,
+            predecessor=_head(predecessor) if predecessor else None,
+            starters=tuple(sorted(starters)),
+            workspace=request.workspace and mark_root(run, request.workspace),
+            vouches=input_marks(run.policy, agent, vouching, run.digests) if vouching else (),
+            trace=world.trace,
+        )
+    )
+    if request.grants:
+        declare_grants(
+            run, request.grants, after_outside_read=any(s.state.tainted_by for s in sources)
+        )
+    for source in sources:
+        inherit(run, source, "parent" if source is parent else "predecessor")
+    pass_up(run, world)
+    advance(run, world)
+
+
+def is_retry(run: Draft, request: StartRun) -> bool:
+    return run.state.request == fingerprint(run, request)
+
+
+def succeed(old: Draft, new: Draft, request: Succeed, world: World, drives: bool) -> None:
+    """Closes `old`, and starts `new` under today's policy on the old one's last seal."""
+    if old.state.successor:
+        raise ConflictError(
+            "already_succeeded",
+            f"Run {old.state.id} already has the successor {old.state.successor}.",
+        )
+    if old.state.erased:
+        raise ConflictError("run_erased", "An erased run no longer knows what it released.")
+    if not old.state.ended:
+        cancel(old, "succeeded", world)
+    # The link is followed in both directions from here on, so the new run must be at hand.
+    world.runs[new.state.id] = new
+    old.seal(kinds.SuccessorStarted(new.state.id))
+    again = StartRun(
+        agent=old.state.agent,
+        id=new.state.id,
+        ceilings=request.ceilings,
+        parent=old.state.parent,
+        workspace=request.workspace,
+    )
+    start(new, again, world, old, drives)
+
+
+def _head(run: Draft) -> Link:
+    return Link(run.state.id, run.state.seq, run.state.seal.hex())
+
+
+def _sets_cost(ceilings: NewCeilings | None) -> bool:
+    return ceilings is not None and ceilings.cost is not None
+
+
+def _default_ceilings(agent: Agent, items: int | None) -> Ceilings:
+    if not (items and agent.allowance_micros):
+        return agent.ceilings
+    most = agent.max_ceilings.get("cost", LARGEST_AMOUNT * 1_000_000)
+    return replace(
+        agent.ceilings, cost_micros=min(-(-items * agent.allowance_micros * 5 // 4), most)
+    )
+
+
+def _require_room(parent: Draft, world: World) -> None:
+    if len(parent.state.children) >= parent.agent.max_children:
+        raise ConflictError(
+            "too_many_children",
+            f"Run {parent.state.id} allows {parent.agent.max_children} children (`max_children`).",
+        )
+    for depth, above in enumerate((parent, *world.ancestors(parent)), start=1):
+        if depth > above.agent.max_depth:
+            raise ConflictError(
+                "too_many_levels",
+                f"Run {above.state.id} allows a depth of {above.agent.max_depth} (`max_depth`).",
+            )

@@ -1,0 +1,1 @@
+"""A pack's own tests: their format, and running them through the live Gate's commands."""

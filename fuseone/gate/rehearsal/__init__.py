@@ -1,1 +1,0 @@
-"""Trying a policy without a live run: on its own tests, and on recorded history."""

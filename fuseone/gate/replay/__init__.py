@@ -1,0 +1,1 @@
+"""Deciding recorded runs again, under a draft policy or under their own."""

@@ -1,0 +1,105 @@
+"""A recorded run, read again step by step, with each of its questions put to `decide` anew."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import msgspec
+
+from fuseone.gate.decide import decide_call, decide_turn
+from fuseone.gate.draft import Draft
+from fuseone.gate.findings import Call, Decision, DecisionContext, Turn
+from fuseone.gate.requests import Local
+from fuseone.gate.state import Facts, RunState
+from fuseone.policy.model import Policy
+from fuseone.trail import kinds
+from fuseone.trail.digests import Digests
+from fuseone.trail.parts import Content, Outside
+from fuseone.trail.seal import Step
+from fuseone.trail.values import Json
+
+_NO_KEY = Digests(bytes(32))  # a turn is judged without content, so also in an erased run
+_NOTHING = Outside()
+
+_read_local = msgspec.json.Decoder(Local).decode
+
+
+@dataclass(frozen=True, slots=True)
+class History:
+    steps: Sequence[Step]  # from the first
+    digests: Digests | None  # absent once the run is erased
+    content: Mapping[str, bytes]  # by ref; what is erased is absent
+
+    @property
+    def started(self) -> kinds.RunStarted:
+        first = self.steps[0].data
+        assert isinstance(first, kinds.RunStarted)
+        return first
+
+
+class ErasedError(Exception):
+    """The answer rests on content that is gone."""
+
+
+class Reading(Draft):
+    """A run that follows its recorded steps exactly. Nothing that it does is stored."""
+
+    def __init__(self, history: History, policy: Policy, versions: Mapping[str, Policy]) -> None:
+        state = RunState(history.steps[0].run)
+        super().__init__(state, Facts(), history.digests, policy, actor="", now_ms=0)
+        self.history = history
+        self.versions = versions
+
+    def tally(self, kind: str, name: str, measure: str, amount: int = 1) -> None:
+        """Figures across runs play no part in a decision."""
+
+    def follow(self, step: Step) -> Decision | None:
+        """Takes in the step. For a question that can be judged, gives the answer."""
+        self.actor, self.now_ms = step.actor, step.at_ms
+        decision = None
+        if isinstance(step.data, kinds.GateDecided):
+            try:
+                decision = self.judge(step.data)
+            except ErasedError:
+                decision = None
+        self.take(step, decision)
+        return decision
+
+    def take(self, step: Step, decision: Decision | None) -> None:
+        self.apply(step)
+
+    def judge(self, asked: kinds.GateDecided) -> Decision:
+        later = self.versions[asked.tightened_by] if asked.tightened_by else None
+        return self.decide(asked, asked.outside or _NOTHING, later)
+
+    def decide(self, asked: kinds.GateDecided, outside: Outside, later: Policy | None) -> Decision:
+        ctx = DecisionContext(
+            self.policy,
+            self.agent,
+            self.state,
+            self.facts,
+            self.digests or _NO_KEY,
+            self.now_ms,
+            self.actor,
+            outside,
+            later,
+        )
+        if asked.provider and asked.model:
+            return decide_turn(Turn(asked.provider, asked.model, asked.estimate), ctx)
+        call = Call(
+            self.policy.tools.get(self.tool_of(asked)),
+            self.opened(asked.arguments),
+            asked.identity or "",
+            asked.estimate_micros,
+            asked.key is not None,
+            _read_local(self.opened(asked.local).raw) if asked.local else None,
+        )
+        return decide_call(call, ctx)
+
+    def tool_of(self, asked: kinds.GateDecided) -> str:
+        return asked.tool or str(self.opened(asked.undeclared).value)
+
+    def opened(self, content: Content | None) -> Json:
+        raw = self.history.content.get(content.ref) if content else None
+        if raw is None:
+            raise ErasedError
+        return Json(raw)

@@ -1,0 +1,59 @@
+"""Acts on whatever has come due: calls and turns with no result, approvals, sleeping runs."""
+
+import asyncio
+from functools import partial
+from itertools import groupby
+from time import monotonic, time
+
+from fuseone.gate.commands.approving import expire
+from fuseone.gate.errors import UnavailableError
+from fuseone.gate.state import FACT_KINDS
+from fuseone.service.core import Service
+from fuseone.service.jobs import every
+from fuseone.service.process.logs import log_crash
+from fuseone.store.unit_of_work import UnitOfWork
+from fuseone.trail.acts import SERVICE
+
+BATCH = 200
+SET_ASIDE_S = 60
+
+
+async def run(service: Service) -> None:
+    await every(0.25, partial(expire_due, service, {}))
+
+
+async def expire_due(service: Service, set_aside: dict[str, float]) -> bool:
+    """A run whose stored state is damaged is set aside for a while, to hold up no other."""
+    for id in [id for id, until in set_aside.items() if until < monotonic()]:
+        del set_aside[id]
+    rows = await service.database.fetch(
+        "SELECT run_id, key FROM facts WHERE due_ms <= %s AND run_id <> ALL(%s)"
+        " ORDER BY due_ms LIMIT %s",
+        [int(time() * 1000), list(set_aside), BATCH],
+    )
+
+    async def attempt(id: str, keys: list[str]) -> None:
+        try:
+            await expire_run(service, id, keys)
+        except UnavailableError:
+            pass  # tried again at the next look
+        except Exception as error:
+            set_aside[id] = monotonic() + SET_ASIDE_S
+            log_crash("deadline_failed", error, run=id)
+
+    by_run = groupby(sorted(rows), key=lambda row: row[0])
+    await asyncio.gather(*[attempt(id, [key for _, key in due]) for id, due in by_run])
+    return len(rows) == BATCH
+
+
+async def expire_run(service: Service, id: str, keys: list[str]) -> None:
+    facts = [(FACT_KINDS[key[0]], key[1:]) for key in keys]
+
+    async def operation(work: UnitOfWork) -> None:
+        if run := await work.run(id):
+            for kind, name in facts:
+                run.facts.get(kind, name)  # so that those not at hand are loaded together
+            for kind, name in facts:
+                expire(run, kind, name)
+
+    await service.ledger.change(id, SERVICE, operation)

@@ -1,0 +1,152 @@
+"""Approvals: the queue, waiting for one, and answering it."""
+
+from collections.abc import Callable
+from time import monotonic
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from fuseone.gate.commands import approving
+from fuseone.gate.describe import describe_approval
+from fuseone.gate.draft import Draft
+from fuseone.gate.errors import NotFoundError
+from fuseone.gate.requests import Answer, Id, Name, Request
+from fuseone.gate.state import Approval, Question, RunState
+from fuseone.gate.views import ApprovalView
+from fuseone.service.callers import READERS, Caller
+from fuseone.service.core import Service, is_run_id, visible_run
+from fuseone.service.runs.lifecycle import require_approver
+from fuseone.service.runs.reading import Wait
+from fuseone.store.lookups import read_facts
+from fuseone.store.policies import PolicyCache
+from fuseone.store.unit_of_work import UnitOfWork
+
+
+class ApprovalFilter(Request):
+    run: Id | None = None
+    agent: Name | None = None
+    after: Annotated[str, Meta(max_length=160)] | None = None  # the `next` of the page before
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 100
+
+
+class ApprovalPage(Struct):
+    """Pending approvals, oldest first."""
+
+    approvals: list[ApprovalView]
+    next: str | None
+
+
+_PENDING = """
+    SELECT facts.run_id, notable.seq FROM facts
+    JOIN runs ON id = facts.run_id
+    JOIN notable ON notable.run_id = facts.run_id AND notable.seq = substr(facts.key, 2)::integer
+    WHERE due_ms IS NOT NULL AND facts.key LIKE 'a%%'
+        AND (%(run)s::text IS NULL OR facts.run_id = %(run)s)
+        AND (%(agent)s::text IS NULL OR agent = %(agent)s)
+        AND (cardinality(%(agents)s::text[]) = 0 OR agent = ANY(%(agents)s))
+        AND (%(after_run)s::text IS NULL OR (at, notable.run_id, notable.seq) > (
+            SELECT at, run_id, seq FROM notable WHERE run_id = %(after_run)s AND seq = %(after_seq)s
+        ))
+    ORDER BY at, notable.run_id, notable.seq LIMIT %(limit)s
+"""
+
+
+def _split(id: str) -> tuple[str, int]:
+    run, _, step = id.rpartition(".")
+    if not (is_run_id(run) and step.isascii() and step.isdecimal() and len(step) < 10):
+        raise approving.no_such_approval()
+    return run, int(step)
+
+
+async def _run(work: UnitOfWork, who: Caller, id: str) -> Draft:
+    try:
+        return await visible_run(work, who, id)
+    except NotFoundError:
+        raise approving.no_such_approval() from None
+
+
+async def _describe(work: UnitOfWork, run: Draft, step: int) -> ApprovalView:
+    approval = approving.find_approval(run, step)
+    return await _view(
+        work.ledger.policies, approval, run.facts.need(Question, approval.call), run.state
+    )
+
+
+async def _view(
+    policies: PolicyCache, approval: Approval, question: Question, state: RunState
+) -> ApprovalView:
+    digest = question.decided.tightened_by if question.decided else None
+    later = await policies.get(digest) if digest else None
+    return describe_approval(approval, question, state, await policies.get(state.policy), later)
+
+
+async def _read(service: Service, who: Caller, run_id: str, step: int) -> tuple[ApprovalView, int]:
+    async def operation(work: UnitOfWork) -> tuple[ApprovalView, int]:
+        run = await _run(work, who, run_id)
+        return await _describe(work, run, step), run.state.seq
+
+    return await service.ledger.read(operation)
+
+
+async def get_approval(service: Service, who: Caller, id: str, query: Wait) -> ApprovalView:
+    who.require(*READERS)
+    run_id, step = _split(id)
+    give_up_at = monotonic() + query.seconds
+    while True:
+        view, seq = await _read(service, who, run_id, step)
+        left_s = give_up_at - monotonic()
+        if view.status != "pending" or left_s <= 0 or service.watcher.draining:
+            return view
+        await service.watcher.until_moved(run_id, seq, left_s)
+
+
+async def list_approvals(service: Service, who: Caller, query: ApprovalFilter) -> ApprovalPage:
+    who.require(*READERS)
+    after_run, after_seq = _split(query.after) if query.after else (None, 0)
+    scope = {"run": query.run, "agent": query.agent, "agents": list(who.agents)}
+    page = {"after_run": after_run, "after_seq": after_seq, "limit": query.limit + 1}
+    rows = await service.reports.fetch(_PENDING, scope | page)
+    views = await describe_approvals(service, rows[: query.limit])
+    return ApprovalPage(views, views[-1].id if len(rows) > query.limit else None)
+
+
+async def describe_approvals(service: Service, places: list[tuple[str, int]]) -> list[ApprovalView]:
+    """Two queries, however many there are."""
+    approvals = await read_facts(service.reports, Approval, places)
+    calls = [
+        (run, approval.call) for (run, _), (approval, _) in zip(places, approvals, strict=True)
+    ]
+    questions = await read_facts(service.reports, Question, calls)
+    return [
+        await _view(service.ledger.policies, approval, question, state)
+        for (approval, state), (question, _) in zip(approvals, questions, strict=True)
+    ]
+
+
+async def _change(
+    service: Service, who: Caller, id: str, verb: Callable[[Draft, int], None]
+) -> ApprovalView:
+    run_id, step = _split(id)
+
+    async def operation(work: UnitOfWork) -> ApprovalView:
+        run = await _run(work, who, run_id)
+        verb(run, step)
+        return await _describe(work, run, step)
+
+    return await service.ledger.change(run_id, who.id, operation)
+
+
+async def answer_approval(service: Service, who: Caller, id: str, request: Answer) -> ApprovalView:
+    if not who.has("integrator"):  # who may answer only under `self_approval`
+        who.require("approver")
+
+    def verb(run: Draft, step: int) -> None:
+        require_approver(who, run)
+        approving.answer(run, step, request)
+
+    return await _change(service, who, id, verb)
+
+
+async def withdraw_approval(service: Service, who: Caller, id: str) -> ApprovalView:
+    who.require("integrator")
+    return await _change(service, who, id, approving.withdraw)

@@ -1,0 +1,128 @@
+"""Asking about calls and turns, and reporting what became of them."""
+
+from time import perf_counter
+
+import structlog
+from msgspec import Raw
+
+from fuseone.gate import requests
+from fuseone.gate.commands import asking, reporting
+from fuseone.gate.commands.asking import Ruling
+from fuseone.gate.commands.memory import MEMORY_TOOLS
+from fuseone.gate.describe import describe_ruling
+from fuseone.gate.draft import Draft, World
+from fuseone.gate.views import DecisionView, HeartbeatView, RunView
+from fuseone.service.callers import Caller
+from fuseone.service.core import Service, visible_run, world_of
+from fuseone.service.process.batching import yield_to_batch
+from fuseone.service.runs.budgets import shared_budgets
+from fuseone.service.runs.lifecycle import apply
+from fuseone.service.runs.memory import answer_memory
+from fuseone.service.runs.subjects import index_subjects, inherit_subjects
+from fuseone.store.contents import read_content
+from fuseone.store.unit_of_work import UnitOfWork
+from fuseone.trail.kinds import ToolCalled
+
+log = structlog.get_logger()
+
+
+async def ask(
+    service: Service, who: Caller, id: str, request: requests.AskCall | requests.AskTurn
+) -> DecisionView:
+    who.require("integrator")
+    began = perf_counter()
+
+    async def operation(work: UnitOfWork) -> DecisionView:
+        run = await visible_run(work, who, id)
+        world = await world_of(work, who, run)
+        if world.latest.has_budgets:
+            world.budgets = await shared_budgets(work, run, world)
+        if isinstance(request, requests.AskTurn):
+            return await _describe(work, run, asking.ask_turn(run, request, world))
+        if request.tool in MEMORY_TOOLS:
+            ruling = await answer_memory(work, run, request, world)
+        elif request.key:
+            ruling = await _ask_with_key(work, run, request, request.key, world)
+        else:
+            judged = asking.judge_call(run, request, world)
+            await yield_to_batch()
+            ruling = asking.seal_call(run, request, judged, world)
+        index_subjects(work, run, request.subjects)
+        return await _describe(work, run, ruling)
+
+    view = await service.ledger.change(id, who.id, operation)
+    service.meter.decided(view.verdict, perf_counter() - began)
+    return view
+
+
+async def _ask_with_key(
+    work: UnitOfWork, run: Draft, request: requests.AskCall, key: str, world: World
+) -> Ruling:
+    """Two runs that race for one key both claim its next generation, and only one can commit."""
+    world.key = work.ledger.keys.digest("key", f"{run.state.agent}\0{key}")
+    rows = await work.fetch(
+        "SELECT generation, run_id, call_id FROM claims WHERE key = %s ORDER BY 1 DESC LIMIT 1",
+        [world.key],
+    )
+    generation, holder, call = rows[0] if rows else (0, "", "")
+    if holder:
+        await work.run(holder)
+        world.claim = (holder, call)
+    ruling = asking.ask_call(run, request, world)
+    released = [step.data for step in run.steps if isinstance(step.data, ToolCalled)]
+    if released and released[0].effect != "read":
+        claim = {"key": world.key, "generation": generation + 1, "call_id": ruling.decided.id}
+        work.more.append(("claims", {**claim, "run_id": run.state.id}))
+    elif holder and run.steps and ruling.decided.code == "already_done":
+        await inherit_subjects(work, run, holder)
+    return ruling
+
+
+async def _describe(work: UnitOfWork, run: Draft, ruling: Ruling) -> DecisionView:
+    decided = ruling.decided
+    later = await work.ledger.policies.get(decided.tightened_by) if decided.tightened_by else None
+    view = describe_ruling(ruling, run, later)
+    if decided.earlier and decided.earlier.result:
+        result = await read_content(work, decided.earlier.result)
+        if result is None:
+            view.result_erased = True
+        else:
+            view.result = Raw(result)
+    return view
+
+
+async def report_call(
+    service: Service, who: Caller, id: str, call: str, request: requests.CallResult
+) -> RunView:
+    def verb(run: Draft, world: World) -> None:
+        reporting.report_call(run, call, request, world)
+
+    return await apply(service, who, ("integrator",), id, verb, request.subjects)
+
+
+async def report_turn(
+    service: Service, who: Caller, id: str, turn: str, request: requests.TurnResult
+) -> RunView:
+    warned = True
+
+    def verb(run: Draft, world: World) -> None:
+        nonlocal warned
+        warned = "unpriced_model" in run.state.warnings
+        reporting.report_turn(run, turn, request, world)
+
+    view = await apply(service, who, ("integrator",), id, verb)
+    if "unpriced_model" in view.warnings and not warned:
+        log.warning("unpriced_model", run=id, hint="add the model under `rates.models` in the pack")
+    return view
+
+
+async def heartbeat(
+    service: Service, who: Caller, id: str, question: str, *, what: reporting.What
+) -> HeartbeatView:
+    who.require("integrator")
+
+    async def operation(work: UnitOfWork) -> HeartbeatView:
+        run = await visible_run(work, who, id)
+        return reporting.heartbeat(run, question, what, await world_of(work, who, run))
+
+    return await service.ledger.change(id, who.id, operation)

@@ -1,0 +1,70 @@
+"""Opening content: it takes a role and a reason, and is sealed before the value leaves."""
+
+import re
+
+from msgspec import Raw, Struct
+
+from fuseone.gate.draft import Draft, split_ref
+from fuseone.gate.errors import ForbiddenError, GoneError, NotFoundError, ProblemError
+from fuseone.gate.requests import Open
+from fuseone.gate.state import Approval
+from fuseone.service.access.authentication import confirm
+from fuseone.service.callers import Caller
+from fuseone.service.core import Service, visible_run
+from fuseone.store.contents import erasure_of, read_content
+from fuseone.store.unit_of_work import UnitOfWork
+from fuseone.trail.acts import INSTALLATION
+from fuseone.trail.kinds import ContentErased, ContentOpened
+from fuseone.trail.seal import to_time
+
+_REF = re.compile(r"[$A-Za-z0-9][A-Za-z0-9._:-]{0,127}\.[1-9][0-9]{0,8}\.[a-z0-9_]{1,32}")
+
+
+class Opened(Struct):
+    value: Raw
+
+
+def _no_such_content() -> NotFoundError:
+    return NotFoundError("content_not_found", "There is no such content among what you may see.")
+
+
+async def open_content(service: Service, who: Caller, ref: str, request: Open) -> Opened:
+    who.require("auditor", "approver")
+    if not _REF.fullmatch(ref):
+        raise _no_such_content()
+    id, seq, _ = split_ref(ref)
+
+    async def operation(work: UnitOfWork) -> Opened:
+        run = await _holder(work, who, id)
+        # An approval is requested in the step after the decision that holds the arguments.
+        if not who.has("auditor") and run.facts.find(Approval, seq + 1) is None:
+            raise ForbiddenError(
+                "role_required",
+                "An approver opens the content of approvals; the rest takes an auditor.",
+            )
+        value = await read_content(work, ref)
+        if value is None:
+            raise await _absence(work, ref)
+        run.seal(ContentOpened(ref, run.keep_text("reason", request.reason)))
+        return Opened(Raw(value))
+
+    return await service.ledger.change(id, who.id, operation)
+
+
+async def _holder(work: UnitOfWork, who: Caller, id: str) -> Draft:
+    if id != INSTALLATION:
+        return await visible_run(work, who, id)
+    who.require_everywhere("auditor")
+    await confirm(work, who)
+    chain = await work.run(id)
+    assert chain
+    return chain
+
+
+async def _absence(work: UnitOfWork, ref: str) -> ProblemError:
+    step = await erasure_of(work, ref)
+    if step is None or not isinstance(step.data, ContentErased):
+        return _no_such_content()
+    at, ground = to_time(step.at_ms), step.data.ground
+    detail = f"This content was erased at {at}, on the ground of {ground}."
+    return GoneError("erased", detail, erased_at=at, ground=ground, step=step.seq)

@@ -1,0 +1,82 @@
+"""An admin's halt of a tool, an agent or everything. It binds running runs at once."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from fuseone.gate.draft import Draft
+from fuseone.gate.errors import InvalidError, NotFoundError
+from fuseone.gate.requests import Name, Request, Text
+from fuseone.service.callers import Caller
+from fuseone.service.core import Service
+from fuseone.store.unit_of_work import UnitOfWork
+from fuseone.trail import acts
+
+Scope = Literal["tool", "agent", "everything"]
+
+
+class NewHalt(Request):
+    scope: Scope
+    name: Name | None = None
+    reason: Text | None = None
+
+
+class HaltView(Struct):
+    id: str  # the step of the installation's chain that set it
+    scope: Scope
+    name: str | None
+
+
+class HaltList(Struct):
+    halts: list[HaltView]
+
+
+def halts_in_force(service: Service) -> list[HaltView]:
+    halts = service.ledger.installation.halts
+    return [HaltView(str(step), halt.scope, halt.name) for step, halt in halts.items()]
+
+
+async def list_halts(service: Service, who: Caller) -> HaltList:
+    return HaltList(halts_in_force(service))
+
+
+async def set_halt(service: Service, who: Caller, request: NewHalt) -> HaltView:
+    who.require_everywhere("admin")
+    scope, name = request.scope, request.name
+    if (scope == "everything") != (name is None):
+        raise InvalidError("invalid_halt", "Give `name` for a tool or an agent, and not otherwise.")
+
+    async def operation(work: UnitOfWork, chain: Draft) -> HaltView:
+        if name:
+            await _require_known(work, scope, name)
+        for step, halt in chain.state.halts.items():
+            if (halt.scope, halt.name) == (scope, name):
+                return HaltView(str(step), scope, name)
+        step = chain.seal(acts.HaltSet(scope, name, chain.keep_text("reason", request.reason)))
+        return HaltView(str(step), scope, name)
+
+    return await service.act(who, operation)
+
+
+async def _require_known(work: UnitOfWork, scope: Scope, name: str) -> None:
+    """A misspelt halt would stop nothing. Open runs may still be under earlier policies."""
+    rows = await work.fetch(
+        "SELECT DISTINCT policy FROM runs WHERE status IN ('running', 'waiting', 'parked')"
+    )
+    policies = [work.latest, *[await work.ledger.policies.get(digest) for (digest,) in rows]]
+    valid = sorted({each for p in policies for each in (p.tools if scope == "tool" else p.agents)})
+    if name not in valid:
+        detail = f"No policy in use has the {scope} {name}. They have: {', '.join(valid)}."
+        raise InvalidError(f"unknown_{scope}", detail, valid=valid)
+
+
+async def lift_halt(service: Service, who: Caller, id: str) -> HaltList:
+    who.require_everywhere("admin")
+
+    async def operation(work: UnitOfWork, chain: Draft) -> None:
+        if id not in map(str, chain.state.halts):
+            raise NotFoundError("halt_not_found", "No halt with that id is in force.")
+        chain.seal(acts.HaltLifted(int(id)))
+
+    await service.act(who, operation)
+    return HaltList(halts_in_force(service))

@@ -1,0 +1,233 @@
+"""Starting, steering and ending runs."""
+
+import secrets
+from collections.abc import Callable
+from difflib import get_close_matches
+from time import time
+
+from msgspec import Raw
+
+from fuseone.gate import requests
+from fuseone.gate.commands import ending, reporting, stages, starting, steering
+from fuseone.gate.describe import describe_run, describe_step
+from fuseone.gate.draft import Draft, World
+from fuseone.gate.errors import ConflictError, ForbiddenError, InvalidError
+from fuseone.gate.views import RunView, StepView
+from fuseone.policy.model import Policy
+from fuseone.service.access.authentication import confirm
+from fuseone.service.callers import Caller, Role
+from fuseone.service.core import Service, visible_run, world_of
+from fuseone.service.runs.memory import begin_with_lookup, opening_result
+from fuseone.service.runs.subjects import index_subjects, inherit_subjects
+from fuseone.store.unit_of_work import UnitOfWork
+
+INTEGRATOR_RESUMES = ("provider_failed", "no_action")
+
+
+async def apply(
+    service: Service,
+    who: Caller,
+    roles: tuple[Role, ...],
+    id: str,
+    verb: Callable[[Draft, World], None],
+    subjects: tuple[str, ...] = (),
+) -> RunView:
+    """Applies a verb to a run, and answers with the run as it then stands."""
+    who.require(*roles)
+
+    async def operation(work: UnitOfWork) -> RunView:
+        run = await visible_run(work, who, id)
+        world = await world_of(work, who, run)
+        verb(run, world)
+        index_subjects(work, run, subjects)
+        return describe_run(run, world)
+
+    return await service.ledger.change(id, who.id, operation)
+
+
+def new_run_id() -> str:
+    """Sorts by time, which keeps new runs' rows together in the indexes."""
+    return f"{int(time()):08x}{secrets.token_hex(6)}"
+
+
+def require_agent(policy: Policy, who: Caller, name: str) -> None:
+    valid = sorted(agent for agent in policy.agents if who.sees(agent))
+    if not who.sees(name):
+        mine = ", ".join(sorted(who.agents))
+        raise ForbiddenError("agent_forbidden", f"This token is for the agents {mine}.")
+    if name not in valid:
+        hint = "".join(f" Did you mean {near}?" for near in get_close_matches(name, valid, n=1))
+        detail = f"The policy has no agent {name}.{hint} Its agents: {', '.join(valid) or 'none'}."
+        raise InvalidError("unknown_agent", detail, valid=valid)
+
+
+async def start_run(
+    service: Service, who: Caller, request: requests.StartRun
+) -> tuple[RunView, bool]:
+    """Also says whether the run is new: the same id with the same body is a retry."""
+    who.require("integrator")
+    id = request.id or new_run_id()
+
+    async def operation(work: UnitOfWork) -> tuple[RunView, bool]:
+        await confirm(work, who)
+        if request.id and (existing := await work.run(id)):
+            if not (who.sees(existing.state.agent) and starting.is_retry(existing, request)):
+                raise ConflictError("run_exists", f"Another run already has the id {id}.")
+            view = describe_run(existing, await world_of(work, who, existing))
+            if recalled := await opening_result(work, existing):
+                view.memory = Raw(recalled)
+            return view, False
+        if request.agent not in work.latest.agents:
+            await work.check_epoch()
+        require_agent(work.latest, who, request.agent)
+        if request.parent:
+            await work.family(await visible_run(work, who, request.parent))
+        run = work.create(id)
+        world = await world_of(work, who, run)
+        starting.start(run, request, world)
+        index_subjects(work, run, request.subjects)
+        if request.parent:
+            await inherit_subjects(work, run, request.parent)
+        found = await begin_with_lookup(work, run, request, world)
+        view = describe_run(run, world)
+        if found:
+            view.memory = Raw(found.raw)
+        return view, True
+
+    return await service.ledger.change(request.parent or id, who.id, operation)
+
+
+async def start_successor(
+    service: Service, who: Caller, id: str, request: requests.Succeed
+) -> RunView:
+    who.require("integrator", "approver")
+    new_id = request.id or new_run_id()
+
+    async def operation(work: UnitOfWork) -> RunView:
+        old = await visible_run(work, who, id)
+        world = await world_of(work, who, old)
+        if old.state.successor == new_id:
+            return describe_run(world.runs[new_id], world)
+        if request.id and await work.run(new_id):
+            raise ConflictError("run_exists", f"Another run already has the id {new_id}.")
+        require_agent(work.latest, who, old.state.agent)
+        if request.ceilings or (old.state.stop and old.state.stop.code == "spend_refused"):
+            require_approver(who, old)
+            steering.judge_own_run(old, "raise its ceilings")
+        new = work.create(new_id)
+        starting.succeed(old, new, request, world, who.has("integrator"))
+        await inherit_subjects(work, new, id)
+        return describe_run(new, world)
+
+    return await service.ledger.change(id, who.id, operation)
+
+
+async def add_message(service: Service, who: Caller, id: str, request: requests.Message) -> RunView:
+    def verb(run: Draft, world: World) -> None:
+        steering.add_message(run, request, world)
+
+    return await apply(service, who, ("integrator",), id, verb, request.subjects)
+
+
+async def finish_run(service: Service, who: Caller, id: str, request: requests.Finish) -> RunView:
+    def verb(run: Draft, world: World) -> None:
+        ending.finish(run, request.answer, world)
+
+    return await apply(service, who, ("integrator",), id, verb)
+
+
+async def fail_run(service: Service, who: Caller, id: str, request: requests.Stop) -> RunView:
+    def verb(run: Draft, world: World) -> None:
+        ending.fail(run, "agent_failed", world, reason=request.reason)
+
+    return await apply(service, who, ("integrator",), id, verb)
+
+
+async def cancel_run(service: Service, who: Caller, id: str, request: requests.Stop) -> RunView:
+    def verb(run: Draft, world: World) -> None:
+        ending.cancel(run, "cancelled", world, request.reason)
+
+    return await apply(service, who, ("integrator", "approver"), id, verb)
+
+
+def require_approver(who: Caller, run: Draft) -> None:
+    """Under `self_approval`, whoever started a run stands in for an approver."""
+    if not (run.agent.self_approval and who.id in run.state.starters):
+        who.require("approver")
+
+
+async def resume_run(service: Service, who: Caller, id: str, request: requests.Resume) -> RunView:
+    def verb(run: Draft, world: World) -> None:
+        stop = run.state.stop
+        if request.ceilings or (stop and stop.code not in INTEGRATOR_RESUMES):
+            require_approver(who, run)
+        steering.resume(run, request)
+
+    return await apply(service, who, ("integrator", "approver"), id, verb)
+
+
+async def retry_run(service: Service, who: Caller, id: str, request: requests.Resume) -> RunView:
+    def verb(run: Draft, world: World) -> None:
+        require_approver(who, run)
+        steering.resume(run, request, new_attempt=True)
+
+    return await apply(service, who, ("integrator", "approver"), id, verb)
+
+
+async def grant_root(
+    service: Service, who: Caller, id: str, request: requests.GrantRoot
+) -> RunView:
+    def verb(run: Draft, world: World) -> None:
+        require_approver(who, run)
+        steering.grant_root(run, request.path)
+
+    return await apply(service, who, ("integrator", "approver"), id, verb)
+
+
+async def record_outcome(
+    service: Service, who: Caller, id: str, call: str, request: requests.RecordOutcome
+) -> RunView:
+    def verb(run: Draft, world: World) -> None:
+        require_approver(who, run)
+        reporting.record_outcome(run, call, request)
+
+    return await apply(service, who, ("integrator", "approver"), id, verb)
+
+
+async def sleep_run(service: Service, who: Caller, id: str, request: requests.Sleep) -> RunView:
+    def verb(run: Draft, world: World) -> None:
+        steering.sleep(run, request, world)
+
+    return await apply(service, who, ("integrator",), id, verb)
+
+
+async def end_stage(
+    service: Service, who: Caller, id: str, stage: str, request: requests.EndStage
+) -> RunView:
+    def verb(run: Draft, world: World) -> None:
+        stages.end_stage(run, stage, request, world)
+
+    return await apply(service, who, ("integrator",), id, verb)
+
+
+async def declare_grants(
+    service: Service, who: Caller, id: str, request: requests.DeclareGrants
+) -> RunView:
+    def verb(run: Draft, world: World) -> None:
+        tainted = run.state.tainted_by is not None
+        steering.declare_grants(run, request.grants, after_outside_read=tainted)
+
+    return await apply(service, who, ("integrator",), id, verb)
+
+
+async def correct_step(
+    service: Service, who: Caller, id: str, request: requests.Correct
+) -> StepView:
+    who.require("integrator", "approver", "auditor")
+
+    async def operation(work: UnitOfWork) -> StepView:
+        run = await visible_run(work, who, id)
+        steering.correct(run, request)
+        return describe_step(run.steps[-1].body, run.steps[-1].seal)
+
+    return await service.ledger.change(id, who.id, operation)

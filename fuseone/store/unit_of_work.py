@@ -1,0 +1,171 @@
+"""One attempt at a request: the runs that it reads, and its drafts of them."""
+
+from __future__ import annotations
+
+from operator import attrgetter
+from time import time_ns
+from typing import TYPE_CHECKING, Any, LiteralString
+
+from msgspec import Struct
+from psycopg.rows import TupleRow
+
+from fuseone.gate.draft import Draft
+from fuseone.gate.state import Fact, Facts, RunState
+from fuseone.policy.model import Policy
+from fuseone.store import mirrors
+from fuseone.store.database import Connection, Parameters, fetch
+from fuseone.store.keys import RunKey
+from fuseone.store.loader import load
+
+if TYPE_CHECKING:
+    from fuseone.store.ledger import Ledger
+
+
+_steps, _content_bytes = attrgetter("steps"), attrgetter("content_bytes")
+
+
+class Known(Struct):
+    """A run as it stood at one head. It is right for as long as the head is."""
+
+    state: RunState
+    key: RunKey | None
+    facts: dict[str, Fact | None]
+    shared: bool = False  # another process writes to it too, so it is cheaper to read than to guess
+
+
+class EpochMovedError(Exception):
+    """The installation's chain has grown since this process read it."""
+
+
+class UnitOfWork:
+    __slots__ = (
+        "actor",
+        "connection",
+        "drafts",
+        "fresh",
+        "installation",
+        "known",
+        "latest",
+        "ledger",
+        "limits",
+        "more",
+        "now_ms",
+        "wanted",
+    )
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        actor: str,
+        wanted: dict[str, set[str]] | None,
+        connection: Connection | None,
+    ) -> None:
+        """`wanted` names facts to load with each run. Without it, the cache is trusted."""
+        self.ledger = ledger
+        self.actor = actor
+        self.wanted = wanted
+        self.connection = connection  # given where the work runs in a transaction of its own
+        self.installation = ledger.installation
+        self.latest = ledger.latest
+        self.now_ms = time_ns() // 1_000_000
+        self.fresh = True  # whether all that it read came from the database
+        self.drafts: dict[str, Draft] = {}
+        self.known: dict[str, Known | None] = {}  # None: there is no such run
+        self.more: list[tuple[str, Any]] = []
+        self.limits: dict[str, int] = {}  # shared budgets that an admission must fit
+
+    async def fetch(self, query: LiteralString, parameters: Parameters = ()) -> list[TupleRow]:
+        if self.connection:
+            return await fetch(self.connection, query, parameters)
+        return await self.ledger.database.fetch(query, parameters)
+
+    async def run(self, id: str) -> Draft | None:
+        """The run, if there is one. The commit holds only if its head has not moved by then."""
+        if id in self.drafts:
+            return self.drafts[id]
+        if not self._is_at_hand(id):
+            await self._load([id])
+        known = self.known[id]
+        if known is None:
+            return None
+        return self._draft(known, await self.ledger.policies.get(known.state.policy))
+
+    async def family(self, run: Draft) -> None:
+        """Loads every run that links lead to."""
+        seen, level = {run.state.id}, [run]
+        while ids := {id for each in level for id in each.state.relatives} - seen:
+            seen |= ids
+            if missing := [id for id in ids if not self._is_at_hand(id)]:
+                await self._load(missing)
+            level = [relative for id in ids if (relative := await self.run(id))]
+
+    def create(self, id: str) -> Draft:
+        """A new run under today's policy. The commit holds only if the id is free."""
+        key = self.ledger.keys.new_run_key(id, self.installation.wrapping_key)
+        return self._draft(Known(RunState(id), key, {}), self.latest)
+
+    def _draft(self, known: Known, policy: Policy) -> Draft:
+        state, digests = known.state, known.key.digests if known.key else None
+        facts = Facts(known.facts if state.seq else None)
+        self.known[state.id] = known
+        self.drafts[state.id] = Draft(state, facts, digests, policy, self.actor, self.now_ms)
+        return self.drafts[state.id]
+
+    def _is_at_hand(self, id: str) -> bool:
+        """Takes the run from the cache, if that is trusted."""
+        if id in self.known:
+            return True
+        cached = self.ledger.cache.get(id) if self.wanted is None else None
+        if cached is None or cached.shared:
+            return False
+        self.known[id], self.fresh = cached, False
+        return True
+
+    async def _load(self, ids: list[str]) -> None:
+        # What an earlier attempt read is likely to be read again, and comes in the same query.
+        again = {id: keys for id, keys in (self.wanted or {}).items() if id not in self.known}
+        ledger, wanted = self.ledger, dict.fromkeys(ids, ()) | again
+        rows = await (
+            load(self.connection, [wanted]) if self.connection else ledger.loader.submit(wanted)
+        )
+        if rows.epoch not in (None, self.installation.seq):
+            raise EpochMovedError
+        for id, keys in wanted.items():
+            self.known[id] = None
+            if id in rows.runs:
+                state, wrapped = rows.runs[id]
+                values = {key: rows.facts.get((id, key)) for key in keys}
+                facts: dict[str, Fact | None] = {
+                    key: mirrors.decode_fact(v) if v else None for key, v in values.items()
+                }
+                self.known[id] = Known(mirrors.decode_state(state), self._key(id, wrapped), facts)
+
+    def _key(self, id: str, wrapped: bytes | None) -> RunKey | None:
+        cached = self.ledger.cache.get(id)
+        if cached and cached.key and cached.key.wrapped == wrapped:
+            return cached.key
+        return self.ledger.keys.run_key(id, wrapped) if wrapped else None
+
+    async def check_epoch(self) -> None:
+        """For an answer that rests on the installation's chain alone and seals nothing."""
+        if await self.fetch("SELECT seq FROM runs WHERE id = '$installation'") != [
+            (self.installation.seq,)
+        ]:
+            raise EpochMovedError
+
+    @property
+    def is_certain(self) -> bool:
+        """Whether an answer that seals nothing may rest on what was read."""
+        return self.fresh and not any(draft.facts.assumed for draft in self.drafts.values())
+
+    def key_of(self, id: str) -> RunKey | None:
+        known = self.known[id]
+        return known.key if known else None
+
+    @property
+    def seals_anything(self) -> bool:
+        return any(map(_steps, self.drafts.values()))
+
+    @property
+    def content_bytes(self) -> int:
+        return sum(map(_content_bytes, self.drafts.values()))
