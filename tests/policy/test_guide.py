@@ -8,7 +8,7 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from fuseone.cli.commands.policy import command
-from fuseone.gate.replay import cases
+from fuseone.gate.policy_tests import cases
 from fuseone.policy import keys
 from fuseone.policy.compiling import BUILT_IN_RULES
 from fuseone.policy.conditions import VARIABLES
