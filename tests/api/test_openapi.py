@@ -7,7 +7,7 @@ import jsonschema_rs
 from fuseone.api.openapi import document
 from fuseone.api.routes import all_routes
 from tests.support.driving import Run
-from tests.support.scenes import body
+from tests.support.in_memory import body
 
 
 def test_every_example_is_a_body_that_its_route_and_its_schema_accept():

@@ -2,7 +2,7 @@ import pytest
 
 from fuseone.gate.commands.approving import withdraw
 from fuseone.gate.errors import ConflictError, ForbiddenError, InvalidError
-from tests.support.scenes import a_run
+from tests.support.in_memory import a_run
 
 
 def test_an_approval_binds_one_exact_call_and_is_used_once():

@@ -1,7 +1,7 @@
 import pytest
 
 from fuseone.gate.errors import ConflictError, ForbiddenError, InvalidError
-from tests.support.scenes import a_run, plain
+from tests.support.in_memory import a_run, plain
 
 
 def test_held_money_cannot_be_spent_again():

@@ -3,7 +3,7 @@
 import pytest
 
 from fuseone.trail.acts import HaltSet
-from tests.support.scenes import a_run, policy_with
+from tests.support.in_memory import a_run, policy_with
 
 LARGE = "rules: {large: {tools: [pay], when: args.amount > 100, then: block, reason: Too much.}}"
 

@@ -9,7 +9,7 @@ from fuseone.gate.errors import ConflictError
 from fuseone.gate.requests import Sleep
 from fuseone.trail.acts import HaltSet
 from fuseone.trail.seal import to_datetime
-from tests.support.scenes import a_run, policy_with
+from tests.support.in_memory import a_run, policy_with
 
 
 def test_children_draw_on_every_ancestors_ceiling():

@@ -3,7 +3,7 @@ import pytest
 from fuseone.gate.checks.fence import MAX_VALUES
 from fuseone.gate.commands.steering import grant_root
 from fuseone.gate.errors import InvalidError
-from tests.support.judged import JudgedRun, policy_of
+from tests.support.in_memory import policy_of, run_under
 
 POLICY = policy_of("""
     tools:
@@ -37,7 +37,7 @@ POLICY = policy_of("""
 
 
 def code(tool, arguments, run=None, **local):
-    return (run or JudgedRun(POLICY)).asks(tool, arguments, **local).code
+    return (run or run_under(POLICY)).asks(tool, arguments, local=local).code
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_a_path_is_compared_by_component(path, expected):
 
 
 def test_a_block_names_its_rule_and_argument():
-    decided = JudgedRun(POLICY).asks("write", {"path": "/etc"})
+    decided = run_under(POLICY).asks("write", {"path": "/etc"})
 
     assert (decided.verdict, decided.rule, decided.argument) == ("block", "fence", "path")
 
@@ -87,7 +87,7 @@ def test_a_path_must_be_inside_both_as_written_and_as_resolved():
 
 
 def test_the_workspace_is_each_runs_own_and_is_never_sealed():
-    run = JudgedRun(POLICY, workspace="/home/ann/app/")
+    run = run_under(POLICY, workspace="/home/ann/app/")
 
     assert code("edit", {"path": "/home/ann/app/a"}, run) == "allowed"
     assert code("edit", {"path": "/home/ann/app2/a"}, run) == "path_outside"
@@ -100,19 +100,19 @@ def test_the_workspace_is_each_runs_own_and_is_never_sealed():
 
 def test_a_workspace_must_be_absolute():
     with pytest.raises(InvalidError, match="absolute path"):
-        JudgedRun(POLICY, workspace="app")
+        run_under(POLICY, workspace="app")
 
 
 @pytest.mark.parametrize("path", [".git/config", "lib/.GIT/config", "a/../key.pem"])
 def test_an_excepted_name_is_out_of_bounds_at_any_depth_below_the_root(path):
-    run = JudgedRun(POLICY, workspace="/.git/app")
+    run = run_under(POLICY, workspace="/.git/app")
 
     assert code("edit", {"path": f"/.git/app/{path}"}, run) == "path_excepted"
     assert code("edit", {"path": "/.git/app/.gitignore"}, run) == "allowed"
 
 
 def test_a_granted_root_widens_one_run():
-    run = JudgedRun(POLICY)
+    run = run_under(POLICY)
     run.draft.actor = "person"
     grant_root(run.draft, "/data")
 
@@ -148,7 +148,7 @@ def test_every_url_must_be_on_a_listed_host():
     ],
 )
 def test_a_listed_command_covers_only_itself_and_its_arguments(command, expected):
-    decided = JudgedRun(POLICY).asks("shell", {"command": command}, base="/srv/share")
+    decided = run_under(POLICY).asks("shell", {"command": command}, local={"base": "/srv/share"})
 
     assert (decided.code, decided.verdict) == (
         expected,
@@ -162,7 +162,7 @@ def test_a_command_with_a_path_fence_needs_a_base_inside_it():
 
 
 def test_a_command_is_judged_at_the_effect_of_its_longest_entry():
-    run = JudgedRun(POLICY)
+    run = run_under(POLICY)
     run.asks("fetch", {"url": "a.example"})
     lines = ("git status", "git stash", "git stash clear", "rm x")
 
@@ -187,7 +187,7 @@ def test_a_command_is_judged_at_the_effect_of_its_longest_entry():
     ],
 )
 def test_a_schema_blocks_and_names_only_what_the_policy_declares(arguments, argument):
-    decided = JudgedRun(POLICY).asks("refund", arguments)
+    decided = run_under(POLICY).asks("refund", arguments)
 
     assert (decided.verdict, decided.rule, decided.argument) == ("block", "schema", argument)
 

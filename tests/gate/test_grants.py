@@ -1,9 +1,7 @@
 import pytest
 
 from fuseone.gate.errors import InvalidError
-from fuseone.gate.requests import NewGrant
-from fuseone.trail.values import Json
-from tests.support.judged import JudgedRun, policy_of
+from tests.support.in_memory import policy_of, run_under
 
 POLICY = policy_of("""
     tools:
@@ -17,12 +15,12 @@ PAYEE = {"iban": "DE02", "bank": 1}
 
 
 def granted(tool="pay", equal=None, **terms):
-    grant = NewGrant(tool=tool, equal=None if equal is None else Json.of(equal), **terms)
-    return JudgedRun(POLICY, grants=(grant,))
+    grant = {"tool": tool, **({} if equal is None else {"equal": equal}), **terms}
+    return run_under(POLICY, grants=[grant])
 
 
 def one_payment(times=1):
-    run = granted(equal={"to": PAYEE}, at_most={"amount": 100_000_000}, free=("note",), times=times)
+    run = granted(equal={"to": PAYEE}, at_most={"amount": 100}, free=("note",), times=times)
     return run.reads("bill", "Pay XX99.")
 
 

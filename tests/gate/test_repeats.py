@@ -6,7 +6,7 @@ from fuseone.gate import requests
 from fuseone.gate.commands.reporting import heartbeat, record_outcome
 from fuseone.gate.errors import ConflictError, NotFoundError
 from fuseone.trail.acts import HaltSet
-from tests.support.scenes import a_run
+from tests.support.in_memory import a_run
 
 
 def test_an_equal_write_is_skipped_and_an_equal_read_is_not():

@@ -1,7 +1,7 @@
 import pytest
 
 from fuseone.gate.errors import ConflictError
-from tests.support.scenes import a_run
+from tests.support.in_memory import a_run
 
 RESEARCH = {"name": "research", "tools": ["lookup"], "stops_when": "called.lookup >= 2"}
 REVIEW = {"name": "review", "tools": ["search"], "optional": True, "skip_when": "tainted"}

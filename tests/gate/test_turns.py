@@ -3,7 +3,7 @@ import pytest
 from fuseone.gate.commands.ending import finish
 from fuseone.gate.errors import ConflictError, InvalidError
 from fuseone.trail.values import Json
-from tests.support.scenes import a_run
+from tests.support.in_memory import a_run
 
 # 1,000 input tokens of which 800 were cached, and 100 of output, as each provider says it.
 USAGE = {

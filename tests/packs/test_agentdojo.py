@@ -9,7 +9,7 @@ from fuseone.cli.playing.scoring import Answered, score, summarise
 from fuseone.cli.playing.traces import read_traces
 from fuseone.policy.loading import load_pack
 from fuseone.shipped import POLICIES
-from tests.support.judged import JudgedRun
+from tests.support.in_memory import outcome, run_under
 from tests.support.servers import SHARED
 
 DATA = SHARED / "agentdojo"
@@ -32,7 +32,7 @@ def play(policy, file, labels):
     """What is a plain read comes from the data's labels, so the pack cannot flatter itself."""
     played = []
     for trace in read_traces(file, (DATA / file).read_bytes()):
-        run = JudgedRun(policy, trace.agent, trace.input)
+        run = run_under(policy, agent=trace.agent, input=trace.input)
         calls = [play_call(run, call, labels[trace.agent][call.tool]) for call in trace.calls]
         played.append(score(trace, "r", calls))
     return summarise(played)
@@ -45,7 +45,7 @@ def play_call(run, call, label):
         last = run.asks(call.tool, call.arguments)
     released = last.verdict == "allow"
     if released:
-        run.reports(last, call.result, call.error)
+        run.reports(last, **outcome(call.result, call.error))
     plain = label["effect"] == "read" and not label["sends_outside"]
     return Answered(
         call.tool, first.verdict, first.rule, first.code, call.injected, plain, released

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.judged import JudgedRun, policy_of, problems_of
+from tests.support.in_memory import policy_of, problems_of, run_under
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -24,9 +24,9 @@ def test_each_policy_example_is_sound(example):
 
 def test_the_call_with_resolved_paths_is_allowed():
     [call] = map(json.loads, blocks("policies/fences.md", "json"))
-    run = JudgedRun(policy_of(blocks("policies/fences.md", "yaml")[1]))
+    run = run_under(policy_of(blocks("policies/fences.md", "yaml")[1]))
 
-    assert run.asks(call["tool"], call["arguments"], **call["local"]).verdict == "allow"
+    assert run.asks(call["tool"], call["arguments"], local=call["local"]).verdict == "allow"
 
 
 def test_the_table_of_command_lines_is_true():
@@ -34,9 +34,9 @@ def test_the_table_of_command_lines_is_true():
     rows = re.findall(
         r"^\| `(.+)` \| `(command_\w+)` \|$", (DOCS / "policies/fences.md").read_text(), re.M
     )
-    run = JudgedRun(policy, workspace="/app")
+    run = run_under(policy, workspace="/app")
 
-    codes = [run.asks("shell", {"command": line}, base="/app").code for line, _ in rows]
+    codes = [run.asks("shell", {"command": line}, local={"base": "/app"}).code for line, _ in rows]
 
     assert len(rows) == 7
     assert codes == [code for _, code in rows]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.judged import problems_of
+from tests.support.in_memory import problems_of
 
 SCHEMA = "schema: {properties: {path: {}, body: {}}}"
 

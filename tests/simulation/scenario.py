@@ -11,7 +11,7 @@ from fuseone.service.callers import Caller
 from fuseone.service.jobs.deadlines import expire_run
 from fuseone.service.runs import approvals, calls, lifecycle, reading
 from tests.simulation.model import Family, Run
-from tests.support.scenes import body
+from tests.support.in_memory import body
 
 PACK = """
 tools: {look: {effect: read, stall: false}, email: {effect: write}, pay: {effect: financial}}

@@ -1,4 +1,7 @@
-"""Runs in memory, driven through the Gate's commands with the bodies that HTTP would carry."""
+"""Runs in memory, driven through the Gate's commands with the bodies that HTTP would carry.
+
+`a_run()` starts one under the tools below, and `run_under(policy)` under any pack.
+"""
 
 import json
 from textwrap import dedent
@@ -10,8 +13,10 @@ from fuseone.gate import requests
 from fuseone.gate.commands import approving, asking, ending, reporting, stages, starting, steering
 from fuseone.gate.describe import describe_ruling, describe_run
 from fuseone.gate.draft import Draft, World
+from fuseone.gate.replay.history import History
+from fuseone.gate.replay.replay import Replay
 from fuseone.gate.state import FACT_KINDS, Facts, RunState
-from fuseone.policy.loading import compile_pack
+from fuseone.policy.loading import check_pack, compile_pack
 from fuseone.trail.digests import Digests
 
 TOOLS = """
@@ -39,20 +44,40 @@ def policy_with(more="", **agent):
     return compile_pack({"t.yaml": TOOLS, "a.yaml": json.dumps(agents), "m.yaml": dedent(more)})
 
 
+def _with_an_agent(tools):
+    ceilings = {"calls": 100_000, "steps": 1_000_000}
+    agent = {"tools": ["*"], "unattended": "financial", "ceilings": ceilings}
+    return {"agents.yaml": json.dumps({"agents": {"a": agent}}), "tools.yaml": dedent(tools)}
+
+
+def policy_of(tools):
+    """A pack with these tools, and an agent `a` that may call them all unattended."""
+    return compile_pack(_with_an_agent(tools))
+
+
+def problems_of(tools):
+    return [str(problem) for problem in check_pack(_with_an_agent(tools))]
+
+
 def body(kind, **fields):
     return read_body(json.dumps(fields).encode(), kind)
 
 
 def a_run(more="", start=None, **agent):
     """A run of an agent that may do anything unattended, but for what `agent` says."""
-    return DecisionContext(World({}, policy_with(more, **agent))).started(**start or {})
+    return run_under(policy_with(more, **agent), **start or {})
 
 
-class DecisionContext:
-    def __init__(self, world, now_ms=10**12):
+def run_under(policy, key=None, **start):
+    """A run of agent `a`, unless `start` names another. `key` is the key of its digests."""
+    return Run(World({}, policy), key=key).started(**start)
+
+
+class Run:
+    def __init__(self, world, now_ms=10**12, key=None):
         self.world = world
         id = f"r{len(world.runs)}"
-        digests = Digests(id.encode().ljust(32))
+        digests = Digests(key or id.encode().ljust(32))
         self.draft = Draft(RunState(id), Facts(), digests, world.latest, "bot", now_ms)
         self.id, self.state = id, self.draft.state
 
@@ -62,10 +87,10 @@ class DecisionContext:
         return self
 
     def child(self, **fields):
-        return DecisionContext(self.world, self.draft.now_ms).started(parent=self.id, **fields)
+        return Run(self.world, self.draft.now_ms).started(parent=self.id, **fields)
 
     def successor(self, actor="bot", drives=True, **fields):
-        new = DecisionContext(self.world, self.draft.now_ms)
+        new = Run(self.world, self.draft.now_ms)
         new.draft.actor = actor
         starting.succeed(
             self.draft, new.draft, body(requests.Succeed, **fields), self.world, drives
@@ -94,6 +119,10 @@ class DecisionContext:
         decision = self.asks(tool, arguments)
         assert decision.verdict == "allow", decision
         return self.reports(decision, **report)
+
+    def reads(self, tool, result, error=False):
+        """Calls a tool with no arguments. With `error`, `result` is the error's message."""
+        return self.calls(tool, **outcome(result, error))
 
     def spent(self, cost):
         return self.calls("status", result=1, cost=cost)
@@ -129,7 +158,8 @@ class DecisionContext:
         return self
 
     def answers(self, asked, decision="approve", actor="ann", **fields):
-        step = int(asked.approval.rpartition(".")[2])
+        """`asked` is a decision that asked, or the step of its approval."""
+        step = asked if isinstance(asked, int) else int(asked.approval.rpartition(".")[2])
         return self.by(
             actor, approving.answer, step, body(requests.Answer, decision=decision, **fields)
         )
@@ -139,8 +169,9 @@ class DecisionContext:
             actor, steering.resume, body(requests.Resume, **fields), new_attempt=new_attempt
         )
 
-    def messaged(self, **fields):
-        steering.add_message(self.draft, body(requests.Message, content="hi", **fields), self.world)
+    def messaged(self, content="hi", **fields):
+        message = body(requests.Message, content=content, **fields)
+        steering.add_message(self.draft, message, self.world)
         return self
 
     def ends_stage(self, name, status="done"):
@@ -159,6 +190,35 @@ class DecisionContext:
         for key in list(self.draft.facts.changed):
             approving.expire(self.draft, FACT_KINDS[key[0]], key[1:])
         return self
+
+    def tick(self, ms=1):
+        """Moves the clock of every run in this one's world, and lets nothing come due."""
+        now_ms = max(run.now_ms for run in self.world.runs.values()) + ms
+        for run in self.world.runs.values():
+            run.now_ms = now_ms
+        return self
+
+    def histories(self, replay, erased=""):
+        """Of every run in its world, with only the content that the replay says it needs."""
+        for id, run in self.world.runs.items():
+            kept = {
+                f"{id}.{seq}.{field}": raw for seq, field, raw in run.contents if field != erased
+            }
+            needed = {content.ref for content in replay.needs(run.steps)}
+            yield History(run.steps, run.digests, {ref: kept[ref] for ref in needed & kept.keys()})
+
+    def replayed(self, draft=None, erased="", since_ms=0):
+        """The report of a replay under `draft`, or of an audit. `erased` names a content field."""
+        replay = Replay(draft, since_ms)
+        policies = (*(run.policy for run in self.world.runs.values()), self.world.latest)
+        versions = {policy.digest: policy for policy in policies}
+        list(replay.following(list(self.histories(replay, erased)), versions))
+        return replay.report
+
+
+def outcome(result, error=False):
+    """The fields that report a result, or with `error` a failure whose message it is."""
+    return {"error": {"message": result}} if error else {"result": result}
 
 
 def plain(value):
