@@ -13,10 +13,10 @@ from fuseone.service.callers import Caller
 from fuseone.service.process.meter import Meter
 from fuseone.service.runs.watcher import Watcher
 from fuseone.service.settings import Settings
+from fuseone.store.append.ledger import Ledger
+from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.database import Database
 from fuseone.store.keys import Keys, KeysError
-from fuseone.store.ledger import Ledger
-from fuseone.store.unit_of_work import UnitOfWork
 from fuseone.trail import acts
 
 T = TypeVar("T")

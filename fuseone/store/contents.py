@@ -3,7 +3,7 @@
 from cryptography.exceptions import InvalidTag
 
 from fuseone.gate.draft import split_ref
-from fuseone.store.unit_of_work import UnitOfWork
+from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.trail.kinds import ContentErased
 from fuseone.trail.seal import Step, read_step
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from fuseone.gate import decide, draft
 from fuseone.gate.checks import ceiling
 from fuseone.gate.errors import UnavailableError
-from fuseone.store import appender, ledger
+from fuseone.store.append import appender, ledger
 
 
 def hopeful_commits():

@@ -9,15 +9,15 @@ from fuseone.gate.fold import Fold
 from fuseone.gate.state import Facts, RunState
 from fuseone.service.core import open_service
 from fuseone.service.policies.publishing import publish_folder
-from fuseone.store import work
+from fuseone.store.append import unit_of_work
 from fuseone.store.mirrors import decode_fact, decode_state
 from fuseone.trail.seal import read_step
 from tests.simulation.scenario import PACK, Scenario, clock
 
 
 def simulate(installation, monkeypatch, seeds):
-    real = work.time_ns
-    monkeypatch.setattr(work, "time_ns", lambda: clock.get([real()])[0])
+    real = unit_of_work.time_ns
+    monkeypatch.setattr(unit_of_work, "time_ns", lambda: clock.get([real()])[0])
 
     async def play(one):
         await publish_folder(one)

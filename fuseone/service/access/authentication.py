@@ -5,8 +5,8 @@ from time import monotonic, time
 
 from fuseone.gate.errors import TooManyError, UnauthenticatedError
 from fuseone.service.callers import Caller
-from fuseone.store.ledger import Ledger
-from fuseone.store.unit_of_work import UnitOfWork
+from fuseone.store.append.ledger import Ledger
+from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.trail.seal import from_datetime
 
 _FIND = """

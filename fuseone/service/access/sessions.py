@@ -14,7 +14,7 @@ from fuseone.service.access.tokens import principal_named
 from fuseone.service.callers import SERVICE, Caller, Role
 from fuseone.service.core import Service, is_run_id
 from fuseone.service.settings import SettingsError
-from fuseone.store.unit_of_work import UnitOfWork
+from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.trail.acts import Method, SessionEnded, SessionStarted
 from fuseone.trail.seal import to_datetime, to_time
 

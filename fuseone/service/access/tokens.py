@@ -13,7 +13,7 @@ from fuseone.gate.requests import Name, Request
 from fuseone.service.access.authentication import hash_token
 from fuseone.service.callers import Caller, Role
 from fuseone.service.core import Service, is_run_id
-from fuseone.store.unit_of_work import UnitOfWork
+from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.trail import acts
 from fuseone.trail.seal import to_datetime, to_time
 

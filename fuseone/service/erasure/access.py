@@ -11,7 +11,7 @@ from fuseone.service.erasure.scanning import Item, scan
 from fuseone.service.erasure.scope import runs_about
 from fuseone.service.erasure.views import AccessRequest, Why
 from fuseone.service.runs.subjects import subject_digest
-from fuseone.store.unit_of_work import UnitOfWork
+from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.trail.acts import SubjectExported
 from fuseone.trail.kinds import ContentErased
 from fuseone.trail.seal import from_datetime, read_body, read_step, to_time

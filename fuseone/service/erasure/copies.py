@@ -2,7 +2,7 @@
 
 from fuseone.gate.draft import Draft
 from fuseone.policy.model import MEMORY_FIND
-from fuseone.store.unit_of_work import UnitOfWork
+from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.trail.kinds import ToolAnswered
 from fuseone.trail.values import Json
 

@@ -8,8 +8,8 @@ from fuseone.gate.commands.ending import cancel
 from fuseone.gate.draft import Draft, World, split_ref
 from fuseone.gate.state import NotLoadedError
 from fuseone.service.core import Service
+from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.contents import erasure_of
-from fuseone.store.unit_of_work import UnitOfWork
 from fuseone.trail.acts import INSTALLATION
 from fuseone.trail.kinds import ContentErased
 

@@ -17,7 +17,7 @@ from fuseone.service.erasure.views import (
     Release,
 )
 from fuseone.service.runs.subjects import subject_digest
-from fuseone.store.unit_of_work import UnitOfWork
+from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.trail.acts import LegalHoldPlaced, LegalHoldReleased
 from fuseone.trail.seal import from_datetime, read_step, to_time
 from fuseone.trail.values import Json

@@ -12,8 +12,8 @@ from fuseone.service.erasure.receipts import get_erasure
 from fuseone.service.erasure.scope import Target, note_copies, read_states, runs_reached
 from fuseone.service.erasure.views import NewErasure, Preview, PreviewRun, Receipt, Selection
 from fuseone.service.runs.subjects import subject_digest
+from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.database import Database
-from fuseone.store.unit_of_work import UnitOfWork
 from fuseone.trail.acts import INSTALLATION, ErasureOrdered, ErasureScope
 from fuseone.trail.values import Json
 

@@ -15,8 +15,8 @@ from fuseone.service.erasure.destroying import (
 )
 from fuseone.service.erasure.scope import Target, note_copies, runs_reached
 from fuseone.service.erasure.views import Why
+from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.database import Database
-from fuseone.store.unit_of_work import UnitOfWork
 from fuseone.trail.acts import ErasureCompleted
 from fuseone.trail.kinds import ContentErased
 from fuseone.trail.parts import Link

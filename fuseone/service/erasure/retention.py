@@ -9,7 +9,7 @@ from fuseone.service.callers import Caller
 from fuseone.service.core import Service
 from fuseone.service.erasure.destroying import RUNS_A_BATCH, destroy_runs, in_batch, load_runs
 from fuseone.service.erasure.views import Backlog
-from fuseone.store.unit_of_work import UnitOfWork
+from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.trail.acts import SERVICE
 from fuseone.trail.kinds import ContentErased
 from fuseone.trail.seal import from_datetime, to_time

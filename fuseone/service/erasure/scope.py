@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from fuseone.gate.state import RunState
 from fuseone.service.erasure.views import Why
+from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.database import Database
 from fuseone.store.mirrors import decode_state
-from fuseone.store.unit_of_work import UnitOfWork
 
 STATES_A_QUERY = 500  # decoding more at once would hold up the Gate
 

@@ -11,7 +11,7 @@ from fuseone.service.callers import Caller
 from fuseone.service.core import Service
 from fuseone.service.erasure.scanning import Item, scan
 from fuseone.service.erasure.views import MOST_NAMED_RUNS, Match, Matches, Search
-from fuseone.store.unit_of_work import UnitOfWork
+from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.trail.acts import ContentSearched
 
 MOST_REFS_SHOWN = 20

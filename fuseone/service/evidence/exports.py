@@ -18,12 +18,12 @@ from fuseone.service.evidence.decisions_csv import decisions_csv
 from fuseone.service.evidence.log import Size, cover_all, require_checkpoint, require_visible
 from fuseone.service.evidence.long_reads import long_read
 from fuseone.service.reports import spreadsheets
+from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.database import Connection, connect
 from fuseone.store.log import tree
 from fuseone.store.log.bundles import Advance, Selection, Writer
 from fuseone.store.log.growth import log_waiting
 from fuseone.store.log.walking import Progress, snapshot
-from fuseone.store.unit_of_work import UnitOfWork
 from fuseone.trail.acts import INSTALLATION, ExportMade
 from fuseone.trail.seal import from_datetime, from_time, to_time
 from fuseone.verifier import lines

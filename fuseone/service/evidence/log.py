@@ -10,10 +10,10 @@ from fuseone.gate.errors import InvalidError, NotFoundError
 from fuseone.gate.requests import Request
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service, is_run_id, no_such_run
+from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.database import Connection, fetch
 from fuseone.store.log import tree
 from fuseone.store.log.growth import log_waiting
-from fuseone.store.unit_of_work import UnitOfWork
 from fuseone.trail.acts import INSTALLATION, DatabaseRestored
 from fuseone.trail.seal import to_datetime
 from fuseone.verifier.entries import head_entry

@@ -5,8 +5,8 @@ from fuseone.gate.errors import ConflictError
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
 from fuseone.service.evidence.log import cover_all
+from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.log.walking import Progress
-from fuseone.store.unit_of_work import UnitOfWork
 from fuseone.trail.acts import KeyAdded, KeyRetired, KeyUse
 from fuseone.trail.seal import read_step
 

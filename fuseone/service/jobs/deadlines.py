@@ -11,7 +11,7 @@ from fuseone.gate.state import FACT_KINDS
 from fuseone.service.core import Service
 from fuseone.service.jobs import every
 from fuseone.service.process.logs import log_crash
-from fuseone.store.unit_of_work import UnitOfWork
+from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.trail.acts import SERVICE
 
 BATCH = 200

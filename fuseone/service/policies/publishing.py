@@ -10,7 +10,7 @@ from fuseone.policy.loading import load_pack
 from fuseone.policy.model import Policy
 from fuseone.service.callers import SERVICE, Caller
 from fuseone.service.core import Service
-from fuseone.store.unit_of_work import UnitOfWork
+from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.trail import acts
 
 log = structlog.get_logger()

@@ -19,9 +19,9 @@ from fuseone.policy.loading import compile_pack
 from fuseone.policy.model import Policy
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service, is_run_id, no_such_run
+from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.keys import RunKey
 from fuseone.store.mirrors import decode_state
-from fuseone.store.unit_of_work import UnitOfWork
 from fuseone.trail.acts import PolicyReplayed
 from fuseone.trail.digests import Digests
 from fuseone.trail.parts import Content

@@ -17,9 +17,9 @@ from fuseone.service.callers import READERS, Caller
 from fuseone.service.core import Service, is_run_id, visible_run
 from fuseone.service.runs.lifecycle import require_approver
 from fuseone.service.runs.reading import Wait
+from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.lookups import read_facts
 from fuseone.store.policies import PolicyCache
-from fuseone.store.unit_of_work import UnitOfWork
 
 
 class ApprovalFilter(Request):

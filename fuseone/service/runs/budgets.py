@@ -2,7 +2,7 @@
 
 from fuseone.gate.draft import Draft, World
 from fuseone.policy.model import Policy
-from fuseone.store.unit_of_work import UnitOfWork
+from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.trail.acts import INSTALLATION
 from fuseone.trail.money import LARGEST_SEALED
 from fuseone.trail.parts import Limit

@@ -19,8 +19,8 @@ from fuseone.service.runs.budgets import shared_budgets
 from fuseone.service.runs.lifecycle import apply
 from fuseone.service.runs.memory import answer_memory
 from fuseone.service.runs.subjects import index_subjects, inherit_subjects
+from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.contents import read_content
-from fuseone.store.unit_of_work import UnitOfWork
 from fuseone.trail.kinds import ToolCalled
 
 log = structlog.get_logger()

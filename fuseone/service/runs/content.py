@@ -11,8 +11,8 @@ from fuseone.gate.state import Approval
 from fuseone.service.access.authentication import confirm
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service, visible_run
+from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.contents import erasure_of, read_content
-from fuseone.store.unit_of_work import UnitOfWork
 from fuseone.trail.acts import INSTALLATION
 from fuseone.trail.kinds import ContentErased, ContentOpened
 from fuseone.trail.seal import to_time

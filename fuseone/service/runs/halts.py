@@ -9,7 +9,7 @@ from fuseone.gate.errors import InvalidError, NotFoundError
 from fuseone.gate.requests import Name, Request, Text
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
-from fuseone.store.unit_of_work import UnitOfWork
+from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.trail import acts
 
 Scope = Literal["tool", "agent", "everything"]

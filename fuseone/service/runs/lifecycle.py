@@ -19,7 +19,7 @@ from fuseone.service.callers import Caller, Role
 from fuseone.service.core import Service, visible_run, world_of
 from fuseone.service.runs.memory import begin_with_lookup, opening_result
 from fuseone.service.runs.subjects import index_subjects, inherit_subjects
-from fuseone.store.unit_of_work import UnitOfWork
+from fuseone.store.append.unit_of_work import UnitOfWork
 
 INTEGRATOR_RESUMES = ("provider_failed", "no_action")
 

@@ -8,8 +8,8 @@ from fuseone.gate.state import Question
 from fuseone.policy.model import MEMORY_FIND
 from fuseone.service.erasure.copies import index_copies
 from fuseone.service.runs.subjects import subject_digest, subjects_of
+from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.contents import read_content
-from fuseone.store.unit_of_work import UnitOfWork
 from fuseone.trail.parts import Link
 from fuseone.trail.seal import to_time
 from fuseone.trail.values import Json

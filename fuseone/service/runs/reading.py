@@ -11,8 +11,8 @@ from fuseone.gate.requests import Id, Request
 from fuseone.gate.views import AgentView, RunView, StepView
 from fuseone.service.callers import READERS, Caller
 from fuseone.service.core import Service, is_run_id, no_such_run, visible_run, world_of
+from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.lookups import read_steps
-from fuseone.store.unit_of_work import UnitOfWork
 from fuseone.trail.acts import INSTALLATION
 
 MAX_WAIT_S = 60

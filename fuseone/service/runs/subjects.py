@@ -3,8 +3,8 @@
 import unicodedata
 
 from fuseone.gate.draft import Draft
+from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.keys import Keys
-from fuseone.store.unit_of_work import UnitOfWork
 
 
 def subject_digest(keys: Keys, subject: str) -> str:

@@ -6,7 +6,7 @@ import pytest
 from fuseone.service.erasure.destroying import RUNS_A_BATCH
 from fuseone.service.erasure.retention import sweep
 from fuseone.service.policies.publishing import publish_folder
-from fuseone.store import work
+from fuseone.store.append import unit_of_work
 from tests.support.driving import Run, ok
 from tests.support.embedded import embedded
 from tests.support.erasing import assert_verifies, finished, hold, input_of, opening, release
@@ -76,7 +76,7 @@ def test_todays_policy_rules_but_a_dropped_agent_keeps_its_period(site, http):
 
 def test_held_runs_are_passed_over_and_counted_apart_in_the_backlog(site, http, monkeypatch):
     with monkeypatch.context() as past:
-        past.setattr(work, "time_ns", lambda: time.time_ns() - 31 * 86_400 * 10**9)
+        past.setattr(unit_of_work, "time_ns", lambda: time.time_ns() - 31 * 86_400 * 10**9)
         held = [finished(http, subjects=["ann"]) for _ in range(RUNS_A_BATCH + 1)]
         due = finished(http)
     placed = hold(http, subject="ann")

@@ -1,10 +1,9 @@
 """One attempt at a request: the runs that it reads, and its drafts of them."""
 
-from __future__ import annotations
-
+from collections import OrderedDict
 from operator import attrgetter
 from time import time_ns
-from typing import TYPE_CHECKING, Any, LiteralString
+from typing import Any, LiteralString
 
 from msgspec import Struct
 from psycopg.rows import TupleRow
@@ -13,13 +12,11 @@ from fuseone.gate.draft import Draft
 from fuseone.gate.state import Fact, Facts, RunState
 from fuseone.policy.model import Policy
 from fuseone.store import mirrors
-from fuseone.store.database import Connection, Parameters, fetch
-from fuseone.store.keys import RunKey
-from fuseone.store.loader import load
-
-if TYPE_CHECKING:
-    from fuseone.store.ledger import Ledger
-
+from fuseone.store.append.loader import Loader, load
+from fuseone.store.database import Connection, Database, Parameters, fetch
+from fuseone.store.keys import Keys, RunKey
+from fuseone.store.policies import NO_POLICY, PolicyCache
+from fuseone.trail.acts import INSTALLATION
 
 _steps, _content_bytes = attrgetter("steps"), attrgetter("content_bytes")
 
@@ -35,6 +32,19 @@ class Known(Struct):
 
 class EpochMovedError(Exception):
     """The installation's chain has grown since this process read it."""
+
+
+class LedgerReader:
+    """The side of the ledger that an attempt reads from: the database, and what is cached of it."""
+
+    def __init__(self, database: Database, keys: Keys) -> None:
+        self.database = database
+        self.keys = keys
+        self.policies = PolicyCache(database)
+        self.loader = Loader(database)
+        self.cache: OrderedDict[str, Known] = OrderedDict()
+        self.installation = RunState(INSTALLATION)
+        self.latest = NO_POLICY
 
 
 class UnitOfWork:
@@ -55,7 +65,7 @@ class UnitOfWork:
 
     def __init__(
         self,
-        ledger: Ledger,
+        ledger: LedgerReader,
         actor: str,
         wanted: dict[str, set[str]] | None,
         connection: Connection | None,

@@ -6,7 +6,9 @@ from time import monotonic
 
 import psycopg
 
-from fuseone.store.batch import append
+from fuseone.store.append.batch import append
+from fuseone.store.append.loader import settle
+from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.database import (
     OUTAGES,
     TRUSTED_FOR_S,
@@ -17,8 +19,6 @@ from fuseone.store.database import (
     outage,
     ping,
 )
-from fuseone.store.loader import settle
-from fuseone.store.unit_of_work import UnitOfWork
 
 MAX_BATCH = 256
 

@@ -5,23 +5,19 @@ in Postgres that all that it read still holds. If not, nothing is written and it
 """
 
 import asyncio
-from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 from itertools import islice
 from time import monotonic
 from typing import Generic, TypeVar
 
 from fuseone.gate.errors import ProblemError, UnavailableError
-from fuseone.gate.state import NotLoadedError, RunState
+from fuseone.gate.state import NotLoadedError
 from fuseone.store import mirrors
-from fuseone.store.appender import RACES, Appender
-from fuseone.store.batch import append
+from fuseone.store.append.appender import RACES, Appender
+from fuseone.store.append.batch import append
+from fuseone.store.append.unit_of_work import EpochMovedError, Known, LedgerReader, UnitOfWork
 from fuseone.store.database import Connection, Database, cut_off_if_silent, fetch
 from fuseone.store.keys import Keys
-from fuseone.store.loader import Loader
-from fuseone.store.policies import NO_POLICY, PolicyCache
-from fuseone.store.unit_of_work import EpochMovedError, Known, UnitOfWork
-from fuseone.trail.acts import INSTALLATION
 
 T = TypeVar("T")
 Operation = Callable[[UnitOfWork], Awaitable[T]]
@@ -47,16 +43,10 @@ class _Request(Generic[T]):
         self.conflicts = 0
 
 
-class Ledger:
+class Ledger(LedgerReader):
     def __init__(self, database: Database, keys: Keys) -> None:
-        self.database = database
-        self.keys = keys
-        self.policies = PolicyCache(database)
-        self.loader = Loader(database)
+        super().__init__(database, keys)
         self.appender = Appender(database.url)
-        self.cache: OrderedDict[str, Known] = OrderedDict()
-        self.installation = RunState(INSTALLATION)
-        self.latest = NO_POLICY
         self._loop = asyncio.get_running_loop()
         self._turns: dict[str, asyncio.Future[None]] = {}
 

@@ -9,8 +9,8 @@ from psycopg.types.json import Jsonb
 from fuseone.gate.draft import Draft
 from fuseone.gate.fold import TallyKey
 from fuseone.store import mirrors
+from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.database import Cursor
-from fuseone.store.unit_of_work import UnitOfWork
 from fuseone.trail.seal import to_time
 
 Rows = list[tuple[Any, ...]]
