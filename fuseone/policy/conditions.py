@@ -6,9 +6,9 @@ from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate, product
-from math import isfinite
+from math import fmod, isfinite
 from typing import Any
 
 from cel_expr_python import cel  # type: ignore[import-untyped]
@@ -39,13 +39,14 @@ class Situation:
     tool: str = ""
     effect: str = ""
     args: Any = None
+    caller_name: str = ""
 
 
 Getter = Callable[[Situation], Any]
 
 _T = cel.Type
 _COUNTS = ("called", "answered")
-_OF_A_CALL = ("args", "tool", "effect")
+_OF_A_CALL = ("args", "tool", "effect", "caller_name")
 _LOOPS = frozenset(("all", "exists", "exists_one", "map", "filter"))
 _PLAIN: Mapping[str, tuple[cel.Type, Getter]] = {
     "tool": (_T.STRING, lambda seen: seen.tool),
@@ -53,6 +54,7 @@ _PLAIN: Mapping[str, tuple[cel.Type, Getter]] = {
     "agent": (_T.STRING, lambda seen: seen.agent),
     "stage": (_T.STRING, lambda seen: seen.stage),
     "caller": (_T.STRING, lambda seen: seen.caller),
+    "caller_name": (_T.STRING, lambda seen: seen.caller_name),
     "tainted": (_T.BOOL, lambda seen: seen.tainted),
     "labels": (_T.List(_T.STRING), lambda seen: list(seen.labels)),
     "now": (_T.TIMESTAMP, lambda seen: datetime.fromtimestamp(seen.now_ms / 1000, UTC)),
@@ -71,6 +73,9 @@ VARIABLES: Mapping[str, cel.Type] = {
 }
 _KNOWN = (*VARIABLES, "contains", "startsWith", "endsWith", "matches", "size", "lowerAscii")
 _ROOTS = frozenset(name.partition(".")[0] for name in VARIABLES)
+_TYPE_ERROR = "type error in the condition: "
+# The type checker refuses mixed types in these, though evaluation takes them.
+_CHECKER_ONLY = re.compile(r"overload for '(_==_|_!=_|@in|_\?_:_|or|orValue)'")
 
 
 class Condition:
@@ -146,6 +151,37 @@ def is_pattern(literal: str) -> bool:
     return type(_environment().compile(f"''.matches({literal})").eval().value()) is bool
 
 
+def evaluates(source: str) -> bool:
+    """Whether an expression that reads no variable has a value."""
+    try:
+        return bool(_environment().compile(source).eval().type() != _T.ERROR)
+    except RuntimeError:
+        return False
+
+
+def type_errors(condition: Condition, arguments: Mapping[str, str]) -> list[tuple[int, str]]:
+    """What must fail when `args` is an object whose arguments have these JSON Schema types.
+
+    JSON has one kind of number, so an error counts only if it is one for both of CEL's kinds.
+    """
+    words = expressions.with_json_numbers(expressions.tokens(condition.source))
+    rewritten = " ".join(word.text for word in words)
+    typed = tuple(sorted(arguments.items()))
+    found: list[dict[int, str]] = []
+    for whole in (True, False):
+        try:
+            _environment(typed, whole).compile(rewritten)
+        except RuntimeError as problem:
+            found.append(dict(_problems(problem, rewritten)))
+        else:
+            return []
+    return [
+        (_written_at(words, offset), _explained(message)[0].removeprefix(_TYPE_ERROR))
+        for offset, message in found[0].items()
+        if offset in found[1] and not _CHECKER_ONLY.search(message)
+    ]
+
+
 def read_condition(node: Node, tools: Collection[str], *, of_call: bool) -> Condition | None:
     source = node.text()
     if source is None:
@@ -216,7 +252,7 @@ def _explained(message: str) -> tuple[str, str]:
         return f"the condition has no {quoted(name)}", nearest(name, _KNOWN, "name")
     if mismatch := re.match(r"found no matching overload for '(.*)' applied to '(.*)'", message):
         message = f"{mismatch[1].strip('_@')!r} does not apply to {mismatch[2]}"
-    return f"type error in the condition: {message}", "see the types in the policy reference"
+    return f"{_TYPE_ERROR}{message}", "see the types in the policy reference"
 
 
 def _finite(compute: Callable[..., Any]) -> Callable[..., Any]:
@@ -231,6 +267,19 @@ def _finite(compute: Callable[..., Any]) -> Callable[..., Any]:
     return checked
 
 
+def _divide(dividend: float, divisor: float) -> float:
+    """A whole quotient is an int, so that functions such as `substring` take it."""
+    quotient = dividend / divisor
+    return int(quotient) if quotient.is_integer() and abs(quotient) < 2**53 else quotient
+
+
+def _modulo(dividend: float, divisor: float) -> float:
+    """As in CEL, and unlike Python, the remainder has the sign of the dividend."""
+    if type(dividend) is int and type(divisor) is int:
+        return abs(dividend) % abs(divisor) * (-1 if dividend < 0 else 1)
+    return fmod(dividend, divisor)
+
+
 def _arithmetic() -> Iterator[cel.FunctionDecl]:
     numbers = [(_T.DYN, *pair) for pair in product((_T.INT, _T.DOUBLE), repeat=2)]
     times = [(_T.TIMESTAMP, _T.TIMESTAMP, _T.DURATION), (_T.DURATION,) * 3]
@@ -241,7 +290,8 @@ def _arithmetic() -> Iterator[cel.FunctionDecl]:
         (names["+"], operator.add, numbers, times + joins),
         (names["-"], operator.sub, numbers, [*times, between]),
         (names["*"], operator.mul, numbers, []),
-        (names["/"], operator.truediv, numbers, []),
+        (names["/"], _divide, numbers, []),
+        (names["%"], _modulo, numbers, [(_T.UINT,) * 3]),
         (expressions.DOUBLE, float, [(_T.DYN, of) for of in (_T.INT, _T.DOUBLE, _T.STRING)], []),
     ]
     for name, compute, numeric, others in functions:
@@ -253,7 +303,18 @@ def _arithmetic() -> Iterator[cel.FunctionDecl]:
         yield cel.FunctionDecl(name, overloads)
 
 
-@cache
-def _environment() -> cel.Env:
+def _typed_arguments(arguments: tuple[tuple[str, str], ...], whole: bool) -> dict[str, cel.Type]:
+    number, an_object = _T.INT if whole else _T.DOUBLE, _T.Map(_T.STRING, _T.DYN)
+    types = {"string": _T.STRING, "boolean": _T.BOOL, "array": _T.LIST, "object": an_object}
+    types |= {"number": number, "integer": number}
+    return {"args": an_object} | {f"args.{name}": types.get(of, _T.DYN) for name, of in arguments}
+
+
+@lru_cache(maxsize=64)
+def _environment(
+    arguments: tuple[tuple[str, str], ...] | None = None, whole: bool = True
+) -> cel.Env:
+    """With `arguments`, it is only for `type_errors`: nothing that it compiles is evaluated."""
+    variables = {**VARIABLES, **({} if arguments is None else _typed_arguments(arguments, whole))}
     extensions = [ext_strings.ExtStrings(), ext_optional.ExtOptional()]
-    return cel.NewEnv(variables=VARIABLES, extensions=extensions, functions=list(_arithmetic()))
+    return cel.NewEnv(variables=variables, extensions=extensions, functions=list(_arithmetic()))

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-OPERATORS = {"+": "__plus", "-": "__minus", "*": "__times", "/": "__over"}
+OPERATORS = {"+": "__plus", "-": "__minus", "*": "__times", "/": "__over", "%": "__modulo"}
 DOUBLE = "__double"
 
 _TOKEN = re.compile(
@@ -87,9 +87,15 @@ def literals(source: list[Token], subject: str) -> Iterator[Token]:
 
 def patterns(source: list[Token]) -> Iterator[Token]:
     """The literal arguments of `matches`, as they are written."""
-    for name, _, argument, closing in zip(*(source[at:] for at in range(4)), strict=False):
-        if name.text == "matches" and closing.text == ")" and argument.text[-1] in "'\"":
-            yield argument
+    return (argument for _, name, argument in literal_calls(source) if name.text == "matches")
+
+
+def literal_calls(source: list[Token]) -> Iterator[tuple[list[str], Token, Token]]:
+    """Each call whose one argument is a string: the two words before it, its name, the string."""
+    for at in range(len(source) - 3):
+        name, opening, argument, closing = source[at : at + 4]
+        if (opening.text, closing.text) == ("(", ")") and argument.text[-1] in "'\"":
+            yield [each.text for each in source[max(at - 2, 0) : at]], name, argument
 
 
 def _path(after: list[str]) -> Iterator[str]:
@@ -133,7 +139,7 @@ def _group(source: Iterator[Token]) -> list[Token]:
         elif token.text in _BOUNDARIES:
             done += [*_folded(terms), token]
             terms = [[]]
-        elif token.text in (*OPERATORS, "%") and operand and operand[-1].text not in ("-", "!"):
+        elif token.text in OPERATORS and operand and operand[-1].text not in ("-", "!"):
             terms += [[token], []]
         else:
             operand.append(token)
@@ -153,8 +159,6 @@ def _folded(terms: list[list[Token]]) -> list[Token]:
 
 
 def _call(operator: Token, left: list[Token], right: list[Token]) -> list[Token]:
-    if operator.text not in OPERATORS:
-        return [*left, operator, *right]
     name, opening, comma, closing = (
         Token(text, operator.offset) for text in (OPERATORS[operator.text], "(", ",", ")")
     )

@@ -1,11 +1,12 @@
 """Warnings about a pack that compiles, but will not do what its author seems to mean."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 
-from fuseone.policy import expressions
-from fuseone.policy.conditions import Condition, Situation, is_pattern
+from fuseone.policy.condition_lints import lint_argument_types, lint_condition
+from fuseone.policy.conditions import Condition, Situation
 from fuseone.policy.diagnostics import nearest, quoted
-from fuseone.policy.instructions import named_tools
+from fuseone.policy.instructions import named_tools, ordered_tools
 from fuseone.policy.model import RANK, Agent, Policy, Rule, Stage, Tool
 from fuseone.policy.nodes import Node
 from fuseone.policy.shapes import SHAPES
@@ -26,12 +27,13 @@ def lint(policy: Policy, root: Node) -> None:
     _lint_vouching(policy, root)
     for name, node in _section(root, "agents"):
         _lint_agent(policy.agents[name], node, policy)
-    names = _names(policy)
+    schemas = {name: node.get("schema") for name, node in _section(root, "tools")}
     for name, node in _section(root, "rules"):
         rule = policy.rules[name]
         _lint_rule(rule, node, policy)
         if rule.when and (when := node.get("when")):
-            _lint_condition(rule.when, when, names)
+            lint_condition(rule.when, when, policy)
+            lint_argument_types(rule.when, when, [schemas.get(tool) for tool in rule.tools])
             _lint_arguments(rule, rule.when, when, policy)
 
 
@@ -113,6 +115,8 @@ def _lint_stage(stage: Stage, node: Node, agent: Agent, policy: Policy) -> None:
             message = f"{quoted(name)} is outside the agent's reach, which a stage cannot widen"
             item.warn(message, "add it to the agent's `tools`")
     _lint_instruction(node, agent, stage, policy)
+    if stage.stops_when:
+        _lint_early_stop(stage, stage.stops_when, node)
     earlier = agent.stages[: agent.stages.index(stage)]
     for key, condition, able, who in (
         ("stops_when", stage.stops_when, (stage,), "this stage cannot call"),
@@ -120,13 +124,31 @@ def _lint_stage(stage: Stage, node: Node, agent: Agent, policy: Policy) -> None:
     ):
         if condition is None:
             continue
-        _lint_condition(condition, _at(node, key), _names(policy))
+        lint_condition(condition, _at(node, key), policy)
         for reading in condition.keys_of("called", "answered"):
             tool = policy.tools.get(reading.path[0])
             if tool and all(_obstacle(tool, agent, each, policy) for each in able):
                 place = _at(node, key).at(reading.offset)
                 hint = "put the tool in that stage's reach, or change the condition"
                 place.warn(f"{key} depends on {quoted(tool.name)}, which {who}", hint)
+
+
+def _lint_early_stop(stage: Stage, stops_when: Condition, node: Node) -> None:
+    """Follows the instruction, one call of each tool, to see whether the stage ends first."""
+    if any(reading.variable not in ("called", "answered") for reading in stops_when.readings):
+        return
+    if stops_when.holds(_NOTHING):
+        hint = "`called` and `answered` start at zero"
+        _at(node, "stops_when").warn("stops_when ends the stage as soon as it starts", hint)
+        return
+    for before, name, offset in ordered_tools(stage.instruction, stage.reach):
+        counts = dict.fromkeys(before, 1)
+        if stops_when.holds(replace(_NOTHING, called=counts, answered=counts)):
+            message = f"stops_when ends the stage after {quoted(before[-1])}"
+            hint = f"make it wait for {quoted(name)}, or move that call to the next stage"
+            place = _at(node, "instruction").at(offset)
+            place.warn(f"{message}, before the instruction gets to {quoted(name)}", hint)
+            return
 
 
 def _lint_instruction(owner: Node, agent: Agent, stage: Stage | None, policy: Policy) -> None:
@@ -175,6 +197,8 @@ def _lint_rule(rule: Rule, node: Node, policy: Policy) -> None:
         ):
             node.key.warn(f"{never}: it covers nothing", "remove an empty list to cover all")
         return
+    if rule.when and not rule.when.readings and _constant(rule.when) is None:
+        _at(node, "when").warn("this condition always fails, and so blocks", "mend or remove it")
     if _constant(rule.when) is False:
         _at(node, "when").warn(f"{never}: its condition is always false", "use `mode: monitor`")
 
@@ -191,35 +215,6 @@ def _lint_rule(rule: Rule, node: Node, policy: Policy) -> None:
     ):
         hint = "an allow rule only lifts the ask for an effect above `unattended`"
         node.key.warn(f"rule {quoted(rule.name)} allows nothing that is not allowed anyway", hint)
-
-
-def _names(policy: Policy) -> Mapping[str, tuple[str, Collection[str]]]:
-    """For each variable that holds names: what they are called, and which there are."""
-    stages = [stage.name for agent in policy.agents.values() for stage in agent.stages]
-    labels = {label for tool in policy.tools.values() for label in tool.labels}
-    return {
-        "tool": ("tool", policy.tools),
-        "agent": ("agent", policy.agents),
-        "effect": ("effect", [str(effect) for effect in RANK]),
-        "stage": ("stage", stages),
-        "labels": ("label", sorted(labels)),
-    }
-
-
-def _lint_condition(
-    condition: Condition, node: Node, names: Mapping[str, tuple[str, Collection[str]]]
-) -> None:
-    words = expressions.tokens(condition.source)
-    for variable in names.keys() & {reading.variable for reading in condition.readings}:
-        what, known = names[variable]
-        for text, offset in expressions.literals(words, variable):
-            if text and text not in known:
-                message = f"the pack has no {what} {quoted(text)}, so this never matches"
-                node.at(offset).warn(message, nearest(text, known, what))
-    for text, offset in expressions.patterns(words):
-        if not is_pattern(text):
-            hint = "patterns are RE2, which has no look-around; a condition that fails blocks"
-            node.at(offset).warn("this is not a valid regular expression", hint)
 
 
 def _lint_arguments(rule: Rule, condition: Condition, node: Node, policy: Policy) -> None:

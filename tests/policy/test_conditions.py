@@ -150,6 +150,25 @@ def test_rewritten_arithmetic_agrees_with_python(source):
         assert holds(f"{source} == {value!r}", n=4) is True
 
 
+@pytest.mark.parametrize(
+    "when",
+    [
+        "(args.n / 2) % 2 == 0",
+        "args.f % 2 == 0 && 7.5 % 2 == 1.5 && args.n % 2.5 == 0.5",
+        "-7 % 2 == -1 && 7 % -2 == 1 && 7u % 2u == 1u",
+        "9007199254740993 % 2 == 1",
+        "'abcdefgh'.substring(args.n / 2) == 'efgh'",
+    ],
+)
+def test_a_remainder_and_a_quotient_take_either_kind_of_number(when):
+    assert holds(when, n=8, f=8.0) is True
+
+
+def test_a_remainder_by_zero_fails():
+    assert holds("args.n % args.z == 0", n=8, z=0) is None
+    assert holds("args.n % args.z == 0", n=8.5, z=0) is None
+
+
 def test_other_operands_keep_their_meaning():
     assert holds("'a' + args.s == 'ab' && [1] + [2] == [1, 2] && 2 * 7 % 4 + 1 == 3", s="b") is True
     assert holds("args.l[1 + 0] == (true ? 1 + 1 : 0) && {'k': 1 + 1}.k == 2", l=[0, 2]) is True

@@ -6,7 +6,7 @@ TOOLS = """\
 tools:
   look_up: {effect: read, labels: [pii]}
   mail: {effect: write, schema: {properties: {to: {}}}}
-  refund: {effect: financial, schema: {properties: {amount: {}}}}
+  refund: {effect: financial, schema: {properties: {amount: {type: number}, why: {type: string}}}}
 agents:
   all: {tools: ['*']}
 """
@@ -24,6 +24,14 @@ def agent(keys):
 
 def rule(keys):
     return f"rules: {{r: {{{keys}}}}}\n"
+
+
+def when(condition):
+    return rule(f'then: ask, tools: refund, when: "{condition}"')
+
+
+def told(instruction, stops_when):
+    return stages(f"{{name: s, instruction: '{instruction}', stops_when: {stops_when}}}")
 
 
 def stages(listed):
@@ -68,6 +76,25 @@ def stages(listed):
         (stages("{name: s, tools: [mail, refund]}"), "a stage cannot widen"),
         (stages("{name: s, tools: mail, stops_when: called.look_up > 0}"), "stage cannot call"),
         (stages("{name: s, skip_when: answered.mail > 0}"), "no earlier stage can call"),
+        (when("caller == 'bot'"), "use `caller_name`"),
+        (when("!(caller in ['bot'])"), "never 'bot'"),
+        (when("caller.startsWith('svc-')"), "never 'svc-'"),
+        (when("string(args).matches('x')"), "always fails: 'string' does not apply to (map"),
+        (when("args.contains('x')"), "always fails: 'contains' does not apply"),
+        (when("args > 5"), "always fails"),
+        (when("args.amount.startsWith('1')"), "always fails"),
+        (when("args.why > 5"), "always fails: '>' does not apply to (string, int)"),
+        (when("args.why * 2 > 5"), "always fails: '*'"),
+        (when("now > timestamp('2030-01-07')"), "timestamp cannot read"),
+        (when("now - duration('1d') > now"), "a day is '24h'"),
+        (when("now.getHours('Berlin') > 17"), "no time zone 'Berlin'"),
+        (when("args.amount % 0 == 1"), "divides by zero"),
+        (when("[1][2] == 1"), "always fails"),
+        (told("Call look_up, then mail.", "called.look_up > 0"), "after 'look_up', before"),
+        (told("Call look_up. After that, use mail.", "answered.look_up > 0"), "gets to 'mail'"),
+        (told("Call mail after look_up.", "called.look_up > 0"), "gets to 'mail'"),
+        (told("Before you call mail, call look_up.", "called.look_up > 0"), "gets to 'mail'"),
+        (told("Call mail.", "called.mail == 0"), "as soon as it starts"),
     ],
 )
 def test_a_likely_slip_gets_one_warning(text, warning):
@@ -85,6 +112,17 @@ def test_a_likely_slip_gets_one_warning(text, warning):
         rule("then: ask, when: args.to.matches('^a') && args.to == 'refnud', tools: mail"),
         rule("then: allow, tools: refund, when: args.amount < 5"),
         stages("{name: s, tools: mail}, {name: t, skip_when: called.mail > 0}"),
+        when("caller == 'p3fa85f6417b2' || caller_name == 'bot'"),
+        when("args.amount > 1 && args.amount < 2.5 && args.amount / 2 % 2 == 0"),
+        when("args.why == null || args.?amount.orValue(0) > 1 || size(args) > 2 || 'why' in args"),
+        when("args.exists(k, string(args[k]).matches('x')) || string(args.amount) == '1'"),
+        when("type(args) == string && args.matches('x')"),
+        when("now.getHours('Europe/Berlin') > 17 && now - duration('24h') < now"),
+        told("Call look_up, then mail.", "called.mail > 0"),
+        told("Call look_up or mail.", "called.look_up + called.mail > 0"),
+        told("Call mail after look_up.", "called.mail > 0"),
+        told("Before you call mail, call look_up.", "called.mail > 0"),
+        told("Call look_up three times, then mail.", "called.look_up > 3"),
     ],
 )
 def test_a_sound_pack_gets_none(text):
