@@ -1,11 +1,14 @@
 """What a check is given, and what it answers."""
 
+from collections.abc import Callable, Mapping, Sequence
+
 from msgspec import Struct
 
 from fuseone.gate.requests import Local
-from fuseone.gate.state import Facts, RunState
+from fuseone.gate.state import UNDECLARED, Approval, Facts, RunState
 from fuseone.policy.model import Agent, Policy, Tool
 from fuseone.trail.digests import Digests
+from fuseone.trail.kinds import GateDecided
 from fuseone.trail.parts import Earlier, Effect, Limit, Outside, Usage, Verdict, Would
 from fuseone.trail.values import Json
 
@@ -49,6 +52,63 @@ class Finding(Struct, frozen=True):
     earlier: Earlier | None = None
     approval: int | None = None
     grant: int | None = None
+
+
+class RuleResults(Struct, frozen=True):
+    """What the authors' rules say about one call."""
+
+    enforced: tuple[Finding, ...] = ()
+    monitored: tuple[Finding, ...] = ()
+    matched: tuple[str, ...] = ()
+    lifts_autonomy: bool = False
+    tightened: bool = False  # immediate rules of a later policy were evaluated
+
+
+class CallCase(Struct, frozen=True):
+    """A call, with what is worked out once because several checks need it."""
+
+    call: Call
+    tool: Tool  # a stand-in where the policy does not declare it
+    effect: Effect  # the tool's own, or that of the command that it was given
+    hold_micros: int
+    fence: Finding | None
+    rules: RuleResults
+    approval: Approval | None
+
+
+class TurnCase(Struct, frozen=True):
+    turn: Turn
+    hold_micros: int
+    hold_tokens: int
+
+
+class Explained(Struct, frozen=True):
+    """A sealed decision that is being put into words."""
+
+    decided: GateDecided
+    state: RunState
+    policy: Policy
+    later: Policy | None  # the policy that `tightened_by` names
+
+    def fill(self, sentence: str, **more: object) -> str:
+        """Puts the decision's names in the place of `{tool}` and `{argument}`."""
+        decided = self.decided
+        tool = "This" if decided.tool in (None, UNDECLARED) else decided.tool
+        return sentence.format(tool=tool, argument=decided.argument or "an argument", **more)
+
+
+Findings = Finding | Sequence[Finding] | None
+
+
+class Check(Struct, frozen=True, kw_only=True):
+    """All there is to one check. Each module in `checks` has one, called CHECK."""
+
+    name: str | None = None  # its findings' `rule`; absent where authors name them
+    purpose: str = ""  # one sentence, for the Policies screen
+    reasons: Mapping[str, str | Callable[[Explained], str]]  # the wording of each of its codes
+    on_call: Callable[[CallCase, DecisionContext], Findings] | None = None
+    on_turn: Callable[[TurnCase, DecisionContext], Findings] | None = None
+    always_enforced: bool = False  # also for an agent in monitor mode
 
 
 class Decision(Struct, frozen=True):

@@ -34,8 +34,8 @@ from fuseone.policy.nodes import Node
 from fuseone.policy.vouching import VOUCHING_KEYS, read_vouching
 from fuseone.trail.parts import Ceilings
 
-_CHECKS = ("reach", "schema", "fence", "identity", "taint", "stall", "ceiling", "autonomy")
-BUILT_IN_RULES = (*_CHECKS, "run", "halt")
+# The names that no rule may take. The list cannot grow, since a pack that loads must keep loading.
+_RESERVED = "reach schema fence identity taint stall ceiling autonomy run halt"
 MEMORY = {tool.name: tool for tool in (MEMORY_SAVE, MEMORY_FIND)}
 
 
@@ -185,7 +185,7 @@ def _stages(node: Node, reach: frozenset[str], known: Collection[str]) -> tuple[
 
 
 def _rule(name: str, node: Node, tools: Collection[str], agents: Collection[str]) -> Rule:
-    if name in BUILT_IN_RULES:
+    if name in _RESERVED.split():
         node.key.error(f"{name!r} is the name of a built-in check", f"call it '{name}-rule'")
     # Where a part has an error, what stands in for it must not look like "always blocked".
     values: dict[str, Any] = {"then": "ask", **read_keys(node, keys.RULE)}

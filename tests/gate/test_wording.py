@@ -3,6 +3,7 @@
 import re
 
 from fuseone.api.routes import all_routes
+from fuseone.gate.checks.registry import CHECKS, REASONS
 from fuseone.gate.explain import STOPS, WARNINGS
 from tests.support.servers import REPOSITORY
 
@@ -15,6 +16,10 @@ def test_the_manual_has_every_stop_code_and_warning():
     )
 
     assert rows == {*STOPS, *WARNINGS}
+
+
+def test_no_two_checks_word_the_same_code():
+    assert sum(len(check.reasons) for check in CHECKS) == len(REASONS)
 
 
 def test_the_manual_has_every_route():

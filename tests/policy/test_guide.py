@@ -8,9 +8,9 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from fuseone.cli.commands.policy import command
+from fuseone.gate.checks.registry import PURPOSES
 from fuseone.gate.policy_tests import cases
 from fuseone.policy import keys
-from fuseone.policy.compiling import BUILT_IN_RULES
 from fuseone.policy.conditions import VARIABLES
 from fuseone.policy.loading import check_pack
 
@@ -34,7 +34,7 @@ def test_the_guides_commands_print_what_it_shows(tmp_path, monkeypatch):
 
 def test_the_reference_names_every_key_and_variable():
     tables = [keys.PACK, keys.TOOL, keys.AGENT, keys.STAGE, keys.RULE, keys.RATES, keys.RATE]
-    tables += [keys.CEILINGS, keys.BUDGETS, keys.CONTINUATIONS, VARIABLES, BUILT_IN_RULES]
+    tables += [keys.CEILINGS, keys.BUDGETS, keys.CONTINUATIONS, VARIABLES, PURPOSES]
     tables += [cases.FILE, cases.CASE, cases.EXPECT, cases.RUN, *cases.MOVES.values()]
     named = set(re.findall(r"`([\w.]+)[`:]", REFERENCE))
     assert {key for table in tables for key in table} - named == set()

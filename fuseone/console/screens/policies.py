@@ -4,7 +4,7 @@ from litestar import Response, get
 
 from fuseone.console.periods import PERIODS, days_of
 from fuseone.console.visit import Visit
-from fuseone.policy.compiling import BUILT_IN_RULES
+from fuseone.gate.checks.registry import PURPOSES
 from fuseone.policy.model import Policy
 from fuseone.service.policies import versions
 
@@ -46,7 +46,7 @@ async def _page(visit: Visit, policy: Policy, *, with_source: bool) -> Response[
         currency=service.ledger.installation.currency,
         policy_error=service.policy_error,
         firings=await versions.count_firings(service, visit.who, days),
-        checks=BUILT_IN_RULES,
+        checks=PURPOSES,
         days=days,
         periods=PERIODS,
     )

@@ -9,10 +9,10 @@ from litestar import Response, get
 from fuseone.console.forms import filled
 from fuseone.console.options import agent_options, day_of, options
 from fuseone.console.visit import Visit
+from fuseone.gate.checks.registry import PURPOSES
 from fuseone.gate.errors import InvalidError
 from fuseone.gate.explain import STOPS, WARNINGS
 from fuseone.gate.state import Status
-from fuseone.policy.compiling import BUILT_IN_RULES
 from fuseone.service.reports.listing import RunFilter, list_runs
 
 _FILTERS = ("search", "agent", "status", "tainted")
@@ -42,7 +42,7 @@ def _choices(visit: Visit, asked: dict[str, str]) -> dict[str, list[tuple[str, s
     names: dict[str, Iterable[str]] = {
         "status": get_args(Status),
         "stop": STOPS,
-        "rule": (*BUILT_IN_RULES, *sorted(policy.rules)),
+        "rule": (*PURPOSES, *sorted(policy.rules)),
         "tool": sorted(policy.tools),
         "warning": WARNINGS,
         "waits_for": ("person", "provider", "tool", "sleep"),

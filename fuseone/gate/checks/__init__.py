@@ -1,1 +1,1 @@
-"""One small pure function for each check that a decision makes."""
+"""One module for each check: its name, codes, wording and function. `registry` lists them."""

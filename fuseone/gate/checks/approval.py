@@ -1,9 +1,8 @@
 """What people have already said about a call."""
 
-from fuseone.gate.findings import Call, DecisionContext, Finding
+from fuseone.gate.findings import Call, CallCase, Check, DecisionContext, Finding
 from fuseone.gate.state import Approval, Identity
-from fuseone.policy.model import RANK, Tool
-from fuseone.trail.parts import Effect
+from fuseone.policy.model import RANK
 
 MAX_PENDING = 100
 
@@ -17,7 +16,8 @@ def approval_of(call: Call, ctx: DecisionContext) -> Approval | None:
     return None if approval.used or approval.status == "withdrawn" else approval
 
 
-def check_refusal(approval: Approval | None) -> Finding | None:
+def check_refusal(case: CallCase, ctx: DecisionContext) -> Finding | None:
+    approval = case.approval
     if approval is None or approval.status not in ("refused", "expired"):
         return None
     because = (approval.step, approval.decided or approval.step)
@@ -29,10 +29,9 @@ def covered_rules(asked: tuple[str, ...]) -> set[str]:
     return {"taint", "autonomy", *asked} - {"fence"}
 
 
-def answer_asks(
-    asks: list[Finding], approval: Approval | None, tool: Tool, effect: Effect, ctx: DecisionContext
-) -> Finding:
+def answer_asks(asks: list[Finding], case: CallCase, ctx: DecisionContext) -> Finding:
     """Turns the asks into an allow where a person has answered them."""
+    approval, tool, effect = case.approval, case.tool, case.effect
     first = asks[0]
     if approval and approval.status == "approved":
         because = (*first.because, approval.decided or approval.step)
@@ -47,3 +46,17 @@ def answer_asks(
         return Finding("block", first.rule, "too_many_approvals", first.because)
     pending = approval.step if approval else None
     return Finding("ask", first.rule, first.code, first.because, first.argument, approval=pending)
+
+
+CHECK = Check(
+    on_call=check_refusal,
+    reasons={
+        "approved": "A person approved this exact call.",
+        "tool_approved": "A person approved {tool} for this run, until its next outside read.",
+        "approval_refused": "A person refused this call to {tool}. Do not try it again.",
+        "approval_expired": (
+            "Nobody approved this call to {tool} in time, which counts as a refusal."
+        ),
+        "too_many_approvals": "Too many calls of this run already wait for a person.",
+    },
+)

@@ -5,9 +5,10 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from fuseone.gate.findings import DecisionContext, Finding
+from fuseone.gate.findings import CallCase, Check, DecisionContext, Explained, Finding, TurnCase
 from fuseone.gate.state import RunState
 from fuseone.policy.model import Agent
+from fuseone.trail.money import to_short
 from fuseone.trail.parts import Axis, Limit
 
 STEPS_OF_A_RELEASE = 3
@@ -25,7 +26,20 @@ def own_figures(state: RunState) -> dict[Axis, tuple[int, int, int]]:
     }
 
 
-def check_ceilings(needs: Mapping[Axis, int], ctx: DecisionContext) -> list[Finding]:
+def check_call(case: CallCase, ctx: DecisionContext) -> list[Finding]:
+    needs: dict[Axis, int] = {"cost": case.hold_micros, "calls": 1, "steps": STEPS_OF_A_RELEASE}
+    if ctx.state.tokens > ctx.state.ceilings.tokens:
+        needs["tokens"] = 0  # a call uses none, but an overrun closes all admission
+    return _check_room(needs, ctx)
+
+
+def check_turn(case: TurnCase, ctx: DecisionContext) -> list[Finding]:
+    needs: dict[Axis, int] = {"cost": case.hold_micros, "tokens": case.hold_tokens, "turns": 1}
+    needs["steps"] = STEPS_OF_A_RELEASE
+    return [*_check_continuations(ctx), *_check_room(needs, ctx)]
+
+
+def _check_room(needs: Mapping[Axis, int], ctx: DecisionContext) -> list[Finding]:
     figures = own_figures(ctx.state)
     crossed = []
     for axis, estimate in needs.items():
@@ -64,20 +78,6 @@ def allowance_hold(ctx: DecisionContext) -> int:
     return max(min(allowance, *free), -(-allowance // 10))
 
 
-def check_threshold(ctx: DecisionContext) -> Finding | None:
-    state, threshold = ctx.state, ctx.agent.ask_at_micros
-    if ctx.outside.threshold:
-        return Finding("block", "ceiling", "parent_threshold")
-    if not threshold or state.threshold_passed:
-        return None
-    with_children = (each for each in ctx.outside.limits if each.run == state.id)
-    spent = next((each.spent for each in with_children if each.axis == "cost"), state.cost_micros)
-    if spent < threshold:
-        return None
-    limit = Limit("cost", state.ceilings.cost_micros, spent, state.held_micros, 0)
-    return Finding("ask", "ceiling", "threshold_reached", ceiling=limit, approval=state.threshold)
-
-
 def invocation_used_up(agent: Agent, state: RunState) -> Literal["turns", "allowance"] | None:
     invocation = state.invocation
     if invocation is None or agent.continuations is None:
@@ -89,9 +89,45 @@ def invocation_used_up(agent: Agent, state: RunState) -> Literal["turns", "allow
     return invocation.used_up
 
 
-def check_continuations(ctx: DecisionContext) -> Finding | None:
+def _check_continuations(ctx: DecisionContext) -> list[Finding]:
     allowed, invocation = ctx.agent.continuations, ctx.state.invocation
     last = allowed and invocation and invocation.continuation >= allowed.max
     if last and invocation_used_up(ctx.agent, ctx.state):
-        return Finding("park", "ceiling", "continuations_used")
-    return None
+        return [Finding("park", "ceiling", "continuations_used")]
+    return []
+
+
+def figure(axis: Axis, amount: int) -> str:
+    return to_short(amount) if axis == "cost" else str(amount)
+
+
+def explain_limit(limit: Limit, run: str) -> str:
+    whose = f"The {limit.axis} ceiling"
+    if limit.budget:
+        whose = f"The shared budget {limit.budget}"
+    elif limit.run and limit.run != run:
+        whose = f"The {limit.axis} ceiling of run {limit.run}"
+    most, spent, held, estimate = (
+        figure(limit.axis, amount)
+        for amount in (limit.limit, limit.spent, limit.held, limit.estimate)
+    )
+    if limit.spent >= limit.limit:
+        return f"{whose} of {most} is used up: {spent} spent."
+    holds = f", {held} held" if limit.held else ""
+    return f"{whose} of {most} has no room for {estimate} more: {spent} spent{holds}."
+
+
+def _explain_held(it: Explained) -> str:
+    assert it.decided.ceiling
+    full = explain_limit(it.decided.ceiling, it.state.id)
+    return f"{full} Ask again when open calls have settled."
+
+
+CHECK = Check(
+    name="ceiling",
+    purpose="Parks a run that would pass a limit on cost, tokens, turns, calls or steps.",
+    on_call=check_call,
+    on_turn=check_turn,
+    always_enforced=True,
+    reasons={"ceiling_held": _explain_held},  # a park is worded as the stop that it causes
+)

@@ -3,15 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from fuseone.gate.findings import Call, DecisionContext, Finding
-from fuseone.gate.roots import breach, root_mark
+from fuseone.gate.findings import Call, Check, DecisionContext, Finding
+from fuseone.gate.roots import breach
 from fuseone.policy.fences import Command, Fences, HostFence, PathFence
 from fuseone.policy.model import RANK
 from fuseone.policy.paths import Parts, is_plain, normalise, walk
 from fuseone.policy.shell import Word, split_command
 from fuseone.trail.parts import Effect
-
-__all__ = ["check_fences", "root_mark"]
 
 MAX_VALUES = 1000  # paths or URLs in one argument
 
@@ -130,3 +128,44 @@ def _stays_in(word: str, fence: PathFence, base: Parts | None, ctx: DecisionCont
         return True
     parts = walk(word, base)  # the shell has had its say, so the word means just what it spells
     return parts is not None and breach(parts, fence, ctx) is None
+
+
+CHECK = Check(
+    name="fence",
+    purpose=(
+        "Blocks a path or host outside the tool's fences, "
+        "and asks about a command that is not listed."
+    ),
+    on_call=lambda case, _: case.fence,  # found beforehand, along with the call's effect
+    reasons={
+        "path_outside": (
+            "The value of {argument} is outside the roots of {tool}; "
+            "use a path inside them, or have a person grant this run the folder."
+        ),
+        "path_excepted": "The value of {argument} is a path that is out of bounds for {tool}.",
+        "path_relative": (
+            "The value of {argument} is relative, and {tool} has no base; use an absolute path."
+        ),
+        "path_unclear": (
+            "{tool} needs a plain path in {argument}: text with no leading ~ or $, no backslash "
+            "and no spaces or quotes around it."
+        ),
+        "link_outside": (
+            "The value of {argument} leads out of the bounds of {tool} through a symbolic link."
+        ),
+        "no_workspace": (
+            "{tool} keeps {argument} inside the workspace, and this run was started without one; "
+            "start it with `workspace`, or have a person grant it the folder."
+        ),
+        "host_outside": "{tool} needs a plain http or https URL on a listed host in {argument}.",
+        "command_unlisted": "{tool} needs a person: the command is not on its list.",
+        "command_not_simple": (
+            "{tool} needs a person: only one simple command can be listed, with no pipes, "
+            "redirections, variables or substitutions."
+        ),
+        "command_excepted": (
+            "{tool} needs a person: the command is listed, "
+            "but not with these options, paths or unquoted patterns."
+        ),
+    },
+)

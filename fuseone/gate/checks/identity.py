@@ -1,12 +1,15 @@
 """No side effect is released twice."""
 
-from fuseone.gate.findings import Call, DecisionContext, Finding
+from collections.abc import Callable
+
+from fuseone.gate.findings import CallCase, Check, DecisionContext, Explained, Finding
 from fuseone.gate.state import Facts, Identity, Question, RunState
 from fuseone.policy.model import MEMORY_FIND, Tool
-from fuseone.trail.parts import Earlier, Effect
+from fuseone.trail.parts import Earlier
 
 
-def check_identity(call: Call, tool: Tool, effect: Effect, ctx: DecisionContext) -> Finding | None:
+def check_identity(case: CallCase, ctx: DecisionContext) -> Finding | None:
+    call, tool, effect = case.call, case.tool, case.effect
     if effect == "read" and tool.name != MEMORY_FIND.name:
         return None
     earlier = None
@@ -47,3 +50,32 @@ def earlier_equal(
 
 def as_earlier(run: str, question: Question) -> Earlier:
     return Earlier(run, question.released or question.step, question.outcome, question.result)
+
+
+def _with_earlier(sentence: str) -> Callable[[Explained], str]:
+    def explain(it: Explained) -> str:
+        earlier = it.decided.earlier
+        place = earlier and ("" if earlier.run == it.state.id else f" of run {earlier.run}")
+        return it.fill(sentence, earlier=earlier and f" at step {earlier.step}{place}")
+
+    return explain
+
+
+CHECK = Check(
+    name="identity",
+    purpose="Skips a write that has already been released.",
+    on_call=check_identity,
+    always_enforced=True,
+    reasons={
+        "already_done": _with_earlier(
+            "This call to {tool} was already made{earlier}. Use its result."
+        ),
+        "no_effect": _with_earlier(
+            "This call failed with no effect{earlier}. Ask again under a new id."
+        ),
+        "outcome_unknown": _with_earlier(
+            "This call to {tool} was already released{earlier} and may have happened. "
+            "It is not repeated until a person records its outcome."
+        ),
+    },
+)

@@ -2,13 +2,12 @@
 
 from fnmatch import fnmatchcase
 
-from fuseone.gate.findings import DecisionContext, Finding, Turn
-from fuseone.policy.model import RANK, Tool
-from fuseone.trail.parts import Effect
+from fuseone.gate.findings import CallCase, Check, DecisionContext, Explained, Finding, TurnCase
+from fuseone.policy.model import RANK
 
 
-def check_reach(tool: Tool, effect: Effect, ctx: DecisionContext) -> Finding | None:
-    agent = ctx.agent
+def check_reach(case: CallCase, ctx: DecisionContext) -> Finding | None:
+    tool, effect, agent = case.tool, case.effect, ctx.agent
     if tool.name not in ctx.policy.tools:
         code = "tool_undeclared"
     elif tool.name not in agent.reach:
@@ -30,8 +29,8 @@ def lists_model(globs: tuple[str, ...], provider: str, model: str) -> bool:
     return not globs or any(fnmatchcase(f"{provider}/{model}", glob) for glob in globs)
 
 
-def check_model(turn: Turn, ctx: DecisionContext) -> Finding | None:
-    rates = ctx.policy.rates
+def check_model(case: TurnCase, ctx: DecisionContext) -> Finding | None:
+    turn, rates = case.turn, ctx.policy.rates
     if not lists_model(ctx.agent.models, turn.provider, turn.model):
         return Finding("block", "reach", "model_not_allowed")
     if rates.unpriced == "block" and rates.of(turn.provider, turn.model) is None:
@@ -39,5 +38,28 @@ def check_model(turn: Turn, ctx: DecisionContext) -> Finding | None:
     return None
 
 
-def check_token_models(ctx: DecisionContext) -> Finding | None:
-    return Finding("block", "reach", "model_not_allowed") if ctx.outside.token_models else None
+def _explain_model(it: Explained) -> str:
+    outside = it.decided.outside
+    models = (outside and outside.token_models) or it.policy.agents[it.state.agent].models
+    return f"That model is not allowed here. Allowed: {', '.join(models)}."
+
+
+CHECK = Check(
+    name="reach",
+    purpose=(
+        "Blocks a tool that is undeclared, denied, outside the agent's list "
+        "or above its max_effect."
+    ),
+    on_call=check_reach,
+    on_turn=check_model,
+    reasons={
+        "tool_undeclared": "The policy declares no tool of that name.",
+        "tool_denied": "{tool} is denied to this agent.",
+        "tool_out_of_reach": "{tool} is not among this agent's tools.",
+        "tool_out_of_stage": "{tool} is not among the tools of the current stage.",
+        "stages_over": "The run's last stage has ended, so it can only finish.",
+        "effect_too_high": "{tool} has a greater effect than this agent may ever have.",
+        "model_not_allowed": _explain_model,
+        "model_unpriced": "That model has no rate, and the policy blocks such models.",
+    },
+)

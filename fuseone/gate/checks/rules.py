@@ -1,8 +1,6 @@
 """Authors' rules."""
 
-from msgspec import Struct
-
-from fuseone.gate.findings import Call, DecisionContext, Finding
+from fuseone.gate.findings import Call, Check, DecisionContext, Explained, Finding, RuleResults
 from fuseone.gate.state import RunState
 from fuseone.policy.conditions import Situation
 from fuseone.policy.model import Rule
@@ -36,20 +34,10 @@ def situation_of(
     )
 
 
-class Ruled(Struct, frozen=True):
-    """What the rules that applied to one call have to say."""
-
-    enforced: tuple[Finding, ...] = ()
-    monitored: tuple[Finding, ...] = ()
-    matched: tuple[str, ...] = ()
-    lifts_autonomy: bool = False
-    tightened: bool = False  # immediate rules of a later policy were evaluated
+_NO_RULES = RuleResults()
 
 
-_NO_RULES = Ruled()
-
-
-def check_rules(call: Call, tool: str, effect: Effect, ctx: DecisionContext) -> Ruled:
+def evaluate_rules(call: Call, tool: str, effect: Effect, ctx: DecisionContext) -> RuleResults:
     if ctx.latest is None and not ctx.policy.rules_by_tool.get(tool):
         return _NO_RULES
     agent, immediate = ctx.agent.name, _immediate_rules(tool, ctx)
@@ -58,7 +46,7 @@ def check_rules(call: Call, tool: str, effect: Effect, ctx: DecisionContext) -> 
     if not (found or immediate):
         return _NO_RULES
     enforced = tuple([finding for rule, finding in found if rule.mode == "enforce"])
-    return Ruled(
+    return RuleResults(
         enforced,
         monitored=tuple([finding for rule, finding in found if rule.mode == "monitor"]),
         matched=tuple([rule.name for rule, _ in found]),
@@ -96,3 +84,21 @@ def _evaluate(
         elif holds:
             found.append((rule, Finding(rule.then, rule.name, "rule_matched")))
     return found
+
+
+def _explain_match(it: Explained) -> str:
+    decided = it.decided
+    newer = it.later.rules.get(decided.rule) if it.later else None
+    rule = newer if newer and newer.immediate else it.policy.rules.get(decided.rule)
+    does = {"allow": "allows", "ask": "asks a person about"}.get(decided.verdict, "blocks")
+    return (rule and rule.reason) or f"The rule {decided.rule} {does} this call to {decided.tool}."
+
+
+def _explain_error(it: Explained) -> str:
+    return f"The rule {it.decided.rule} could not be evaluated on these arguments, so it blocks."
+
+
+CHECK = Check(
+    on_call=lambda case, _: case.rules.enforced,
+    reasons={"rule_matched": _explain_match, "rule_error": _explain_error},
+)

@@ -4,12 +4,12 @@ from typing import Any
 
 from jsonschema_rs import ValidationError
 
-from fuseone.gate.findings import Call, Finding
+from fuseone.gate.findings import CallCase, Check, DecisionContext, Finding
 from fuseone.policy.fences import Schema
 
 
-def check_schema(call: Call) -> Finding | None:
-    fences = call.tool and call.tool.fences
+def check_schema(case: CallCase, ctx: DecisionContext) -> Finding | None:
+    call, fences = case.call, case.tool.fences
     if not fences:
         return None
     if fences.pin and fences.pin != (call.local and call.local.definition):
@@ -31,3 +31,19 @@ def _validate(schema: Schema, arguments: Any) -> Finding | None:
 
 def _missing(error: ValidationError) -> str | None:
     return str(error.kind.value) if error.kind.name == "required" else None
+
+
+CHECK = Check(
+    name="schema",
+    purpose="Blocks arguments that break the tool's JSON Schema.",
+    on_call=check_schema,
+    reasons={
+        "invalid_arguments": (
+            "The schema of {tool} refuses the call: {argument} is wrong or missing."
+        ),
+        "definition_changed": (
+            "{tool} is pinned, and its definition was not sent or is not the one that was "
+            "reviewed; review it and update the pin."
+        ),
+    },
+)

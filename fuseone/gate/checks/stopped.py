@@ -1,8 +1,7 @@
-"""A run that has stopped, or a halt that an admin set."""
+"""A run that has stopped. `decide` asks this first, and then asks no other check."""
 
-from fuseone.gate.findings import Finding
+from fuseone.gate.findings import Check, Finding
 from fuseone.gate.state import RunState
-from fuseone.trail.parts import Outside
 
 _RULES = {
     "ceiling_reached": "ceiling",
@@ -21,5 +20,12 @@ def check_stopped(state: RunState) -> Finding | None:
     return None
 
 
-def check_halt(outside: Outside) -> Finding | None:
-    return Finding("block", "halt", "halted") if outside.halt else None
+CHECK = Check(
+    name="run",
+    purpose="Refuses everything in a run that has stopped.",
+    reasons={
+        "run_finished": "The run has finished.",
+        "run_failed": "The run has failed.",
+        "run_cancelled": "The run was cancelled.",
+    },
+)

@@ -1,13 +1,31 @@
 """Once outside content is in a run, whatever acts or sends may be the outsider's doing."""
 
-from fuseone.gate.findings import Call, DecisionContext, Finding
+from fuseone.gate.findings import CallCase, Check, DecisionContext, Explained, Finding
 from fuseone.gate.grants import find_grant
+from fuseone.gate.state import RunState
 from fuseone.gate.vouching import vouch_for
-from fuseone.policy.model import RANK, Tool
-from fuseone.trail.parts import Effect
+from fuseone.policy.model import RANK
+
+_TAINT_SOURCES = {
+    "$input": "began with input written by a stranger",
+    "$message": "received a message written by a stranger",
+    "$parent": "took outside content from the parent run",
+    "$child": "took outside content from a child run",
+    "$predecessor": "took outside content from the run before",
+    "$memory": "found a note saved by a tainted run",
+    "$result": "took a result from a tainted run",
+}
+
+# What follows the sentence that says where the taint came from.
+_UNVOUCHED = {
+    "unvouched": "Nothing trusted vouches for the value of {argument}.",
+    "unvouched_link": "There is a link or an address in {argument} that the run's input lacks.",
+    "secrets_read": "The run has also read secrets, so nothing can vouch for a call to {tool}.",
+}
 
 
-def check_taint(call: Call, tool: Tool, effect: Effect, ctx: DecisionContext) -> Finding | None:
+def check_taint(case: CallCase, ctx: DecisionContext) -> Finding | None:
+    call, tool, effect = case.call, case.tool, case.effect
     read = ctx.state.tainted_by
     if read is None or (effect == "read" and not tool.egress):
         return None
@@ -22,3 +40,30 @@ def check_taint(call: Call, tool: Tool, effect: Effect, ctx: DecisionContext) ->
         return Finding(verdict, "taint", code, (read,))
     code = code if vouched.code == "unvouched" else vouched.code
     return Finding(verdict, "taint", code, (read, *vouched.because), vouched.argument)
+
+
+def explain_taint(state: RunState) -> str:
+    through = state.tainted_through or ""
+    source = _TAINT_SOURCES.get(through, f"read outside content through {through}")
+    return f"step {state.tainted_by} {source}"
+
+
+def _explain_tainted(it: Explained) -> str:
+    decided = it.decided
+    verdict = "needs a person" if decided.verdict == "ask" else "is blocked"
+    more = _UNVOUCHED.get(decided.code) or (_UNVOUCHED["unvouched"] if decided.argument else "")
+    return f"{it.fill('{tool}')} {verdict}: {explain_taint(it.state)}. {it.fill(more)}".rstrip()
+
+
+CHECK = Check(
+    name="taint",
+    purpose="Asks about, or blocks, what acts on the world once a run has read outside content.",
+    on_call=check_taint,
+    reasons={
+        **dict.fromkeys(("tainted_write", "tainted_egress", *_UNVOUCHED), _explain_tainted),
+        "vouched": (
+            "{tool} may run after outside content, because each of its targets is vouched for."
+        ),
+        "granted": "{tool} may run after outside content, because the call meets a grant's terms.",
+    },
+)

@@ -6,10 +6,12 @@ from typing import Any
 from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
+from fuseone.gate.checks.autonomy import ALLOWED
 from fuseone.gate.checks.ceiling import invocation_used_up
+from fuseone.gate.checks.halt import HALTED
 from fuseone.gate.checks.identity import as_earlier, skip
 from fuseone.gate.checks.reach import lists_model
-from fuseone.gate.checks.stopped import check_halt, check_stopped
+from fuseone.gate.checks.stopped import check_stopped
 from fuseone.gate.commands.family import (
     earlier_elsewhere,
     identity_in,
@@ -20,7 +22,7 @@ from fuseone.gate.commands.family import (
 )
 from fuseone.gate.commands.fingerprints import fingerprint
 from fuseone.gate.commands.stages import advance
-from fuseone.gate.decide import ALLOWED, UNDECLARED_TOOL, decide_call, decide_turn
+from fuseone.gate.decide import UNDECLARED_TOOL, decide_call, decide_turn
 from fuseone.gate.draft import Draft, World
 from fuseone.gate.errors import ConflictError
 from fuseone.gate.findings import Call, Decision, DecisionContext, Finding, Turn
@@ -73,7 +75,7 @@ def judge_call(run: Draft, request: AskCall, world: World) -> Judged | Ruling:
     earlier = None
     if tool and (tool.effect != "read" or tool.fences):
         earlier = earlier_elsewhere(run, tool, request.arguments, world)
-    ctx = _scene(run, world, name, earlier, None)
+    ctx = _context(run, world, name, earlier, None)
     estimate = int(request.estimate.cost) if request.estimate else None
     call = Call(tool, request.arguments, identity, estimate, bool(request.key), request.local)
     return Judged(id, asked, call, ctx, decide_call(call, ctx))
@@ -144,7 +146,7 @@ def ask_turn(run: Draft, request: AskTurn, world: World) -> Ruling:
         estimate = Usage(given.input_tokens, output_tokens=given.output_tokens)
     refusing = None if lists_model(world.token_models, provider, model) else world.token_models
     _continue_if_due(run)
-    ctx = _scene(run, world, None, None, refusing)
+    ctx = _context(run, world, None, None, refusing)
     ruling = _seal_decision(
         run,
         id,
@@ -177,7 +179,7 @@ def halt_on(run: Draft, tool: str | None, world: World) -> int | None:
     )
 
 
-def _scene(
+def _context(
     run: Draft,
     world: World,
     tool: str | None,
@@ -273,8 +275,8 @@ def _repeat(run: Draft, id: str, question: Question, tool: str | None, world: Wo
             instead = skip(as_earlier(run.state.id, question), run.state.id)
         elif run.state.ended:
             instead = check_stopped(run.state)
-        else:
-            instead = check_halt(Outside(halt_on(run, tool, world)))
+        elif halt_on(run, tool, world):
+            instead = HALTED
     if instead:
         decided = _restated(run, id, instead, tool)
     return Ruling(decided, question.step, replayed=True, hold_micros=question.held_micros)

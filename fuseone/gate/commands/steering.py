@@ -2,6 +2,7 @@
 
 from msgspec.structs import astuple, replace
 
+from fuseone.gate.checks.ceiling import figure
 from fuseone.gate.commands.ending import require_going
 from fuseone.gate.commands.family import pass_up
 from fuseone.gate.draft import Draft, World
@@ -12,7 +13,6 @@ from fuseone.gate.errors import (
     InvalidError,
     NotFoundError,
 )
-from fuseone.gate.explain import figure
 from fuseone.gate.grants import make_grant
 from fuseone.gate.requests import Correct, Message, NewCeilings, NewGrant, Resume, Sleep
 from fuseone.gate.roots import root_mark
