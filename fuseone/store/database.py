@@ -5,7 +5,7 @@ import socket
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from time import monotonic
-from typing import Any, LiteralString
+from typing import Any, LiteralString, Protocol
 
 import psycopg
 from psycopg.rows import TupleRow
@@ -31,6 +31,12 @@ _OPTIONS: dict[str, Any] = {
 
 # A standby that a failover left us on answers, but takes no writes.
 OUTAGES = (psycopg.OperationalError, psycopg.InterfaceError, psycopg.errors.ReadOnlySqlTransaction)
+
+
+class Source(Protocol):
+    """Where a query runs: a `Database`, or a `UnitOfWork` and so in its transaction, if any."""
+
+    async def fetch(self, query: LiteralString, parameters: Parameters = ()) -> list[TupleRow]: ...
 
 
 def outage() -> UnavailableError:

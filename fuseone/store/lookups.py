@@ -22,13 +22,3 @@ async def read_facts(
     runs, keys = [run for run, _ in places], [fact_key(kind, name) for _, name in places]
     rows = await database.fetch(_FACTS, [runs, keys])
     return [(cast(F, decode_fact(value)), decode_state(state)) for value, state in rows]
-
-
-async def read_steps(
-    database: Database, run: str, after: int, limit: int
-) -> list[tuple[bytes, bytes]]:
-    """Bodies and seals, in order."""
-    return await database.fetch(
-        "SELECT body, seal FROM steps WHERE run_id = %s AND seq > %s ORDER BY seq LIMIT %s",
-        [run, after, limit],
-    )

@@ -10,6 +10,7 @@ from fuseone.gate.requests import Name, Request, Text
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
 from fuseone.store.append.unit_of_work import UnitOfWork
+from fuseone.store.queries.runs import policies_of_open_runs
 from fuseone.trail import acts
 
 Scope = Literal["tool", "agent", "everything"]
@@ -60,10 +61,8 @@ async def set_halt(service: Service, who: Caller, request: NewHalt) -> HaltView:
 
 async def _require_known(work: UnitOfWork, scope: Scope, name: str) -> None:
     """A misspelt halt would stop nothing. Open runs may still be under earlier policies."""
-    rows = await work.fetch(
-        "SELECT DISTINCT policy FROM runs WHERE status IN ('running', 'waiting', 'parked')"
-    )
-    policies = [work.latest, *[await work.ledger.policies.get(digest) for (digest,) in rows]]
+    digests = await policies_of_open_runs(work)
+    policies = [work.latest, *[await work.ledger.policies.get(digest) for digest in digests]]
     valid = sorted({each for p in policies for each in (p.tools if scope == "tool" else p.agents)})
     if name not in valid:
         detail = f"No policy in use has the {scope} {name}. They have: {', '.join(valid)}."

@@ -12,7 +12,7 @@ from fuseone.gate.views import AgentView, RunView, StepView
 from fuseone.service.callers import READERS, Caller
 from fuseone.service.core import Service, is_run_id, no_such_run, visible_run, world_of
 from fuseone.store.append.unit_of_work import UnitOfWork
-from fuseone.store.lookups import read_steps
+from fuseone.store.queries.runs import agent_of, steps_after
 from fuseone.trail.acts import INSTALLATION
 
 MAX_WAIT_S = 60
@@ -61,10 +61,8 @@ async def get_run(service: Service, who: Caller, id: str, query: Wait) -> RunVie
 
 async def list_steps(service: Service, who: Caller, id: str, query: StepRange) -> StepPage:
     who.require(*READERS)
-    agents = is_run_id(id) and await service.reports.fetch(
-        "SELECT agent FROM runs WHERE id = %s", [id]
-    )
-    if not (agents and who.sees(agents[0][0])):
+    agent = is_run_id(id) and await agent_of(service.reports, id)
+    if not (agent and who.sees(agent)):
         raise no_such_run()
     return await _page(service, id, query)
 
@@ -75,8 +73,8 @@ async def list_installation_steps(service: Service, who: Caller, query: StepRang
 
 
 async def _page(service: Service, id: str, query: StepRange) -> StepPage:
-    rows = await read_steps(service.reports, id, query.after, query.limit + 1)
-    steps = [describe_step(body, seal) for body, seal in rows[: query.limit]]
+    rows = await steps_after(service.reports, id, query.after, query.limit + 1)
+    steps = [describe_step(row.body, row.seal) for row in rows[: query.limit]]
     return StepPage(steps, steps[-1].seq if len(rows) > query.limit else None)
 
 
