@@ -110,9 +110,19 @@ def _spend(run: Draft, world: World) -> SpendView:
     state = run.state
     if not state.children:
         cost, held = to_decimal(state.cost_micros), to_decimal(state.held_micros)
-        return SpendView(cost, held, state.tokens, state.turns, state.calls, state.seq)
-    money, *counts = totals(run, world).values()
-    return SpendView(to_decimal(money.spent), to_decimal(money.held), *(c.spent for c in counts))
+        figures = (state.tokens, state.turns, state.calls, state.seq)
+        return SpendView(cost, held, *figures, estimated_part(state))
+    money, tokens, turns, calls, steps = totals(run, world).values()
+    figures = (tokens.spent, turns.spent, calls.spent, steps.spent)
+    estimated = estimated_part(state, *(each.state for each in world.descendants(run)))
+    return SpendView(to_decimal(money.spent), to_decimal(money.held), *figures, estimated)
+
+
+def estimated_part(*states: RunState) -> str | None:
+    """How much of these runs' cost is an estimate. It may be zero, where nothing was held."""
+    if not any(state.estimated_turns for state in states):
+        return None
+    return to_decimal(sum(state.estimated_micros for state in states))
 
 
 def _calculation(state: RunState) -> str | None:

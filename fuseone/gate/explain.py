@@ -43,6 +43,7 @@ STOPS = {
 
 WARNINGS = {
     "unpriced_model": "a model with no rate was counted as free",
+    "estimated_cost": "the cost of a turn is an estimate",
     "cost_differs": "the runtime's charge differs from ours",
     "partial_turn": "a turn was cut short",
     "stage_failed": "a stage failed",

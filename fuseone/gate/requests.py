@@ -35,7 +35,7 @@ Subjects = Annotated[
     Meta(max_length=1000, description="The people that the content is about."),
 ]
 UsageFormat = Literal[
-    "fuseone", "openai-chat", "openai-responses", "anthropic", "bedrock", "gemini"
+    "fuseone", "openai-chat", "openai-responses", "anthropic", "bedrock", "gemini", "cohere"
 ]
 
 
@@ -167,7 +167,8 @@ class ProviderError(Request):
 
 
 class TurnResult(Request):
-    """Either `action` with `usage`, or `error`."""
+    """Either `action` or `error`. Without a `usage` that can be read, an action costs the turn's
+    hold, and is marked as an estimate."""
 
     action: Action | None = None
     usage: Json | None = None
@@ -178,6 +179,14 @@ class TurnResult(Request):
     partial: bool = False
     used_up: Literal["turns", "allowance"] | None = None
     error: ProviderError | None = None
+    estimated: Annotated[
+        bool,
+        Meta(description="`usage` is partial or a guess, so the turn costs at least its hold."),
+    ] = False
+    provider_tools: Annotated[
+        dict[Name, Count],
+        Meta(max_length=32, description="How often the provider ran each of its own tools."),
+    ] = {}
 
 
 class RecordOutcome(Request):

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar, get_args
 from msgspec import Struct, field
 
 from fuseone.trail.acts import HaltSet
-from fuseone.trail.kinds import GateDecided, RunSlept
+from fuseone.trail.kinds import GateDecided, OutcomeUnknown, RunSlept
 from fuseone.trail.parts import (
     Ceilings,
     Effect,
@@ -90,6 +90,8 @@ class RunState(Record):
     open_calls: int = 0
     open_turns: int = 0
     unknown: int = 0  # calls and turns whose outcome nobody knows
+    estimated_turns: int = 0
+    estimated_micros: int = 0  # the part of `cost_micros` that those turns cost
     by_participant: dict[str, int] = field(default_factory=dict)
     threshold: int | None = None  # the approval that asked about `ask_at`
     threshold_passed: bool = False
@@ -188,6 +190,8 @@ class Question(Fact, tag="q"):
     external: bool = False
     stage: str | None = None
     budgets: tuple[str, ...] = ()
+    held_input_tokens: int = 0
+    overdue: OutcomeUnknown | None = None  # a turn's provisional charge, which a result takes back
 
     @property
     def in_doubt(self) -> bool:

@@ -29,6 +29,7 @@ class SpendView(View):
     turns: int
     calls: int
     steps: int
+    estimated: str | None = None  # the part of `cost` that is an estimate, if any turn's is
 
 
 class LimitView(View):

@@ -24,13 +24,12 @@ from fuseone.policy.model import (
     Agent,
     Continuations,
     Policy,
-    Rate,
-    Rates,
     Rule,
     Stage,
     Tool,
 )
 from fuseone.policy.nodes import Node
+from fuseone.policy.rates import read_rates
 from fuseone.policy.vouching import VOUCHING_KEYS, read_vouching
 from fuseone.trail.parts import Ceilings
 
@@ -58,7 +57,7 @@ def build(root: Node, digest: str, sources: Mapping[str, str]) -> Policy:
         agents=agents,
         rules=rules,
         rules_by_tool={tool: tuple(covering) for tool, covering in by_tool.items()},
-        rates=_rates(pack.get("rates", {})),
+        rates=read_rates(pack.get("rates", {})),
         budgets=pack.get("budgets", {}),
         retention_days=pack.get("retention_days"),
         screens=_screens(by_tool),
@@ -200,15 +199,3 @@ def _rule(name: str, node: Node, tools: Collection[str], agents: Collection[str]
         hint = "open runs can only be tightened; `fuseone runs successor` moves one to this policy"
         (node.get("immediate") or node).warn("an allow rule cannot be immediate", hint)
     return Rule(name, file=node.key.file, line=node.key.line, **values)
-
-
-def _rates(values: dict[str, Any]) -> Rates:
-    models = {}
-    for name, node in values["models"].entries() if "models" in values else ():
-        if "/" not in name and "*" not in name:
-            node.key.error("a rate is named provider/model", f"write it as 'PROVIDER/{name}'")
-        prices = read_keys(node, keys.RATE)
-        if {"input", "output"} <= prices.keys():
-            prices = dict.fromkeys(("cache_read", "cache_write"), prices["input"]) | prices
-            models[name] = Rate(**{"cache_write_1h": prices["cache_write"], **prices})
-    return Rates(**{**values, "models": models})

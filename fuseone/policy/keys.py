@@ -184,12 +184,19 @@ RULE: Keys = {
     "mode": MODE("A monitor rule records what it would have done, and changes nothing."),
     "immediate": FLAG("An ask or block rule also binds runs that are already open."),
 }
-RATE: Keys = {
+PRICES: Keys = {
     "input": PRICE("The price of a million fresh input tokens.", required=True),
     "output": PRICE("The price of a million output tokens.", required=True),
     "cache_read": PRICE("Without this, the input price."),
     "cache_write": PRICE("Without this, the input price."),
     "cache_write_1h": PRICE("Without this, the cache_write price."),
+}
+RATE: Keys = {
+    **PRICES,
+    "above": named(mapping(PRICES), "[0-9][0-9_]*")(
+        "Prices for the whole turn, where its prompt has more than this many tokens."
+    ),
+    "fees": named(PRICE)("The price of one use of a tool that the provider runs, by its name."),
 }
 RATES: Keys = {
     "currency": Key(_currency, {"type": "string", "pattern": "^[A-Za-z]{3}$"})("Of all amounts."),

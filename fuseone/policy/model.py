@@ -111,6 +111,16 @@ class Rate:
     cache_read: Decimal
     cache_write: Decimal
     cache_write_1h: Decimal
+    above: Mapping[int, "Rate"] = field(default_factory=dict)  # by the prompt's tokens
+    fees: Mapping[str, Decimal] = field(default_factory=dict)  # for one use of a provider's tool
+
+    def for_prompt(self, tokens: int) -> "Rate":
+        """The prices of a whole turn whose prompt has this many tokens, cached ones included."""
+        passed = [threshold for threshold in self.above if tokens > threshold]
+        return self.above[max(passed)] if passed else self
+
+
+TOKEN_PRICES = ("input", "output", "cache_read", "cache_write", "cache_write_1h")
 
 
 @dataclass(frozen=True, slots=True)

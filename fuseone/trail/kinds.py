@@ -7,6 +7,7 @@ from fuseone.trail.parts import (
     Ceilings,
     Content,
     Data,
+    Doubt,
     Earlier,
     Effect,
     Failure,
@@ -16,6 +17,7 @@ from fuseone.trail.parts import (
     Outside,
     Prompt,
     Stall,
+    ToolUses,
     Usage,
     Verdict,
     Would,
@@ -130,6 +132,7 @@ class ModelCalled(Data, frozen=True):
     deadline_s: int
     max_output_tokens: int | None = None
     prompt: Prompt | None = None
+    held_input_tokens: int = 0  # how many of the tokens held are for the prompt
 
 
 class ModelProposed(Data, frozen=True):
@@ -149,6 +152,8 @@ class ModelProposed(Data, frozen=True):
     partial: bool = False
     used_up: Literal["turns", "allowance"] | None = None
     late: bool = False
+    provider_tools: tuple[ToolUses, ...] = ()
+    estimated: tuple[Doubt, ...] = ()
 
 
 class ProviderFailed(Data, frozen=True):
@@ -163,6 +168,10 @@ class ProviderFailed(Data, frozen=True):
     usage: Usage | None = None
     cost_micros: int = 0
     late: bool = False
+    served_model: str | None = None  # given with `usage`, except by release 1.0.0
+    provider_tools: tuple[ToolUses, ...] = ()
+    unpriced: bool = False
+    estimated: tuple[Doubt, ...] = ()
 
 
 class DeadlineExtended(Data, frozen=True):
@@ -176,6 +185,8 @@ class OutcomeUnknown(Data, frozen=True):
     id: str
     cost_micros: int
     tokens: int = 0
+    usage: Usage | None = None  # a turn's estimate, which may be all zeros
+    unpriced: bool = False
 
 
 class OutcomeRecorded(Data, frozen=True):

@@ -10,6 +10,17 @@ Axis = Literal["cost", "tokens", "turns", "calls", "steps"]
 Outcome = Literal["open", "done", "failed", "no_effect", "unknown"]
 Action = Literal["call", "finish", "reply", "text"]
 StageStatus = Literal["pending", "running", "waiting", "done", "failed", "skipped"]
+# Why a turn's cost is an estimate.
+Doubt = Literal[
+    "usage_missing",
+    "usage_unreadable",
+    "usage_incomplete",
+    "usage_inconsistent",
+    "priced_as_asked",
+    "other_model",
+    "fee_missing",
+    "audio_as_text",
+]
 
 KINDS: dict[str, type["Data"]] = {}
 
@@ -111,6 +122,13 @@ class Usage(Part, frozen=True):
     def total(self) -> int:
         written = self.cache_write_tokens + self.cache_write_1h_tokens
         return self.input_tokens + self.cache_read_tokens + written + self.output_tokens
+
+
+class ToolUses(Part, frozen=True):
+    """How often the provider ran one of its own tools, such as a web search, in a turn."""
+
+    tool: str
+    uses: int
 
 
 class ResultBytes(Part, frozen=True):

@@ -139,7 +139,7 @@ class Run:
         return describe_ruling(asking.ask_turn(self.draft, request, self.world), self.draft)
 
     def reports_turn(self, decision, **fields):
-        usual = {} if "error" in fields else {"action": "call", "usage": {}}
+        usual = {} if "error" in fields else {"action": "call", "usage": {"input_tokens": 0}}
         request = body(requests.TurnResult, **usual | fields)
         reporting.report_turn(self.draft, decision.id, request, self.world)
         return self

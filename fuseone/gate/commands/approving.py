@@ -5,6 +5,7 @@ from fuseone.gate.commands.reporting import park
 from fuseone.gate.commands.steering import judge_own_run
 from fuseone.gate.draft import Draft
 from fuseone.gate.errors import ConflictError, InvalidError, NotFoundError
+from fuseone.gate.pricing import settle_overdue
 from fuseone.gate.requests import Answer
 from fuseone.gate.state import Alarm, Approval, Fact, Question
 from fuseone.trail import kinds
@@ -82,7 +83,7 @@ def expire(run: Draft, kind: type[Fact], name: str) -> None:
     if fact is None or fact.due_ms is None or fact.due_ms > run.now_ms:
         return
     if isinstance(fact, Question):
-        run.seal(kinds.OutcomeUnknown(name, fact.held_micros, fact.held_tokens))
+        run.seal(settle_overdue(name, fact, run.policy.rates))
     elif isinstance(fact, Approval):
         _decide(run, fact, kinds.ApprovalDecided(fact.step, "expire"))
     elif isinstance(fact, Alarm):

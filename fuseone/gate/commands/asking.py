@@ -162,7 +162,8 @@ def ask_turn(run: Draft, request: AskTurn, world: World) -> Ruling:
     if ruling.decided.verdict == "allow":
         agent, prompt = run.agent, _prompt(request.prompt, run) if request.prompt else None
         deadline_s, cap = agent.turn_deadline_s, agent.max_output_tokens
-        run.seal(kinds.ModelCalled(id, provider, model, deadline_s, cap, prompt))
+        held_input = estimate.input_tokens if estimate else 0
+        run.seal(kinds.ModelCalled(id, provider, model, deadline_s, cap, prompt, held_input))
     return ruling
 
 

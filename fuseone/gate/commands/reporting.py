@@ -11,12 +11,11 @@ from fuseone.gate.commands.stages import advance, close_stage
 from fuseone.gate.decide import UNDECLARED_TOOL
 from fuseone.gate.draft import Draft, World
 from fuseone.gate.errors import ConflictError, InvalidError, NotFoundError
-from fuseone.gate.pricing import price, read_usage
+from fuseone.gate.pricing import settle
 from fuseone.gate.requests import CallResult, ProviderError, RecordOutcome, ToolError, TurnResult
 from fuseone.gate.state import Question
 from fuseone.gate.views import HeartbeatView
 from fuseone.gate.vouching import result_marks
-from fuseone.policy.model import Rate, Rates
 from fuseone.trail import kinds
 from fuseone.trail.parts import Content, Failure, Stall, Usage
 from fuseone.trail.seal import to_time
@@ -26,7 +25,6 @@ What = Literal["call", "turn"]
 
 MAX_REPORTS = 100
 
-_DATE = re.compile(r"[-@]\d{4}-?\d{2}-?\d{2}$")
 _CODE = re.compile(r"[A-Za-z0-9_.:-]{1,64}")
 
 
@@ -117,73 +115,57 @@ def park(run: Draft, parked: kinds.RunParked) -> None:
 
 
 def report_turn(run: Draft, id: str, request: TurnResult, world: World) -> None:
-    usage = read_usage(request.usage.value, request.usage_format) if request.usage else None
-    if bool(request.error) == bool(request.action) or (request.action and usage is None):
-        raise InvalidError("invalid_result", "Give either `action` and `usage`, or `error`.")
+    if bool(request.error) == bool(request.action):
+        raise InvalidError("invalid_result", "Give exactly one of `action` and `error`.")
     question = _released(run, id, "turn")
     report = fingerprint(run, request)
     if not _is_news(question, id, report):
         return
     if request.error:
-        _provider_failed(run, id, question, request.error, usage, report)
-    elif request.action and usage:
-        step = run.seal(_proposed(run, id, question, request, usage, report))
-        if request.action == "text":
-            park(run, kinds.RunParked("no_action", (step,)))
-        elif request.action == "finish":
-            _finish_by_turn(run, question, request.output, world)
-        advance(run, world)
+        failed = _provider_failed(run, id, question, request.error, report)
+        step = run.seal(settle(failed, request, question, run.policy.rates))
+        if not request.error.retrying:
+            park(run, kinds.RunParked("provider_failed", (step,)))
+        return
+    proposed = _proposed(run, id, question, request, report)
+    step = run.seal(settle(proposed, request, question, run.policy.rates))
+    if request.action == "text":
+        park(run, kinds.RunParked("no_action", (step,)))
+    elif request.action == "finish":
+        _finish_by_turn(run, question, request.output, world)
+    advance(run, world)
 
 
 def _proposed(
-    run: Draft, id: str, question: Question, request: TurnResult, usage: Usage, report: str
+    run: Draft, id: str, question: Question, request: TurnResult, report: str
 ) -> kinds.ModelProposed:
+    """Before its usage is read and priced."""
     provider, model = question.name.split("/", 1)
-    served = request.served_model or model
-    rate = _rate(run.policy.rates, provider, model, served)
-    cost = price(usage, rate)
-    reported = None if request.reported_cost is None else int(request.reported_cost)
     return kinds.ModelProposed(
         id,
         request.action or "text",
         provider,
         model,
-        served,
-        usage,
-        cost,
-        report,
+        served_model=model,
+        usage=Usage(),
+        cost_micros=0,
+        report=report,
         output=run.keep("output", request.output),
-        reported_cost_micros=reported,
-        # One millionth is what two ways of rounding can differ by.
-        cost_differs=reported is not None and abs(reported - cost) > 1,
-        unpriced=rate is None,
+        reported_cost_micros=None if request.reported_cost is None else int(request.reported_cost),
         partial=request.partial,
         used_up=request.used_up,
         late=question.outcome == "unknown",
     )
 
 
-def _rate(rates: Rates, provider: str, model: str, served: str) -> Rate | None:
-    """Gateways put the provider before the served name, and providers put a date after it."""
-    bare = served if served == model else served.removeprefix(f"{provider}/")
-    rate = rates.of(provider, bare) or rates.of(provider, served)
-    asked = model in (_DATE.sub("", bare), _DATE.sub("", served))
-    return rate or (rates.of(provider, model) if asked else None)
-
-
 def _provider_failed(
-    run: Draft, id: str, question: Question, error: ProviderError, usage: Usage | None, report: str
-) -> None:
+    run: Draft, id: str, question: Question, error: ProviderError, report: str
+) -> kinds.ProviderFailed:
     provider, model = question.name.split("/", 1)
-    cost = price(usage, run.policy.rates.of(provider, model)) if usage else 0
     (code, message), late = _code_and_message(run, error), question.outcome == "unknown"
-    step = run.seal(
-        kinds.ProviderFailed(
-            id, provider, model, code, report, message, error.retrying, usage, cost, late
-        )
+    return kinds.ProviderFailed(
+        id, provider, model, code, report, message, error.retrying, late=late
     )
-    if not error.retrying:
-        park(run, kinds.RunParked("provider_failed", (step,)))
 
 
 def _finish_by_turn(run: Draft, question: Question, output: Json | None, world: World) -> None:

@@ -107,6 +107,7 @@ def _has_acted(fold: Fold, identity: str) -> bool:
 def _model_called(fold: Fold, step: Step, data: kinds.ModelCalled) -> None:
     state = fold.state
     question = _release(fold, step, data.id, data.deadline_s)
+    question.held_input_tokens = data.held_input_tokens
     state.turns += 1
     state.open_turns += 1
     fold.tally("model", question.name, "turns")
@@ -130,7 +131,9 @@ def _settle(
     state = fold.state
     before = fold.facts.need(Question, id)
     after = replace(before, due_ms=None, outcome=outcome, cost_micros=cost_micros, tokens=tokens)
-    after.name = name or before.name
+    after.name, after.overdue = name or before.name, None
+    if before.overdue:
+        _count_turn(fold, before.name, before.overdue, -1)
     fold.facts.put(id, after)
     if before.outcome == "open":
         state.held_micros -= before.held_micros
@@ -212,6 +215,30 @@ def note_vouches(fold: Fold, marks: tuple[str, ...]) -> None:
         fold.facts.put(mark, Vouch(None, fold.state.seq))
 
 
+def _count_turn(
+    fold: Fold,
+    name: str,
+    data: kinds.ModelProposed | kinds.ProviderFailed | kinds.OutcomeUnknown,
+    sign: int = 1,
+) -> None:
+    """Counts what stands behind a turn's cost, or with a `sign` of -1 takes that back."""
+    measures = asdict(data.usage) if data.usage else {}
+    if data.unpriced:
+        measures["unpriced_turns"] = 1
+        fold.warn("unpriced_model")
+    if not isinstance(data, kinds.OutcomeUnknown):
+        measures["provider_tool_uses"] = sum(each.uses for each in data.provider_tools)
+        if data.estimated:
+            fold.warn("estimated_cost")
+    if isinstance(data, kinds.OutcomeUnknown) or data.estimated:
+        measures |= {"estimated_turns": 1, "estimated_micros": data.cost_micros}
+        state = fold.state
+        state.estimated_turns += sign
+        state.estimated_micros += sign * data.cost_micros
+    for measure, amount in measures.items():
+        fold.tally("model", name, measure, sign * amount)
+
+
 @folds(kinds.ModelProposed)
 def _model_proposed(fold: Fold, step: Step, data: kinds.ModelProposed) -> None:
     state = fold.state
@@ -221,14 +248,10 @@ def _model_proposed(fold: Fold, step: Step, data: kinds.ModelProposed) -> None:
     question.reports += (data.report,)
     fold.tally("model", asked, "turns", -1)
     fold.tally("model", name, "turns")
-    for measure, count in asdict(data.usage).items():
-        fold.tally("model", name, measure, count)
+    _count_turn(fold, name, data)
     if data.reported_cost_micros is not None:
         fold.tally("model", name, "reported_micros", data.reported_cost_micros)
         fold.tally("model", name, "compared_micros", data.cost_micros)
-    if data.unpriced:
-        fold.tally("model", name, "unpriced_turns")
-        fold.warn("unpriced_model")
     if data.cost_differs:
         fold.warn("cost_differs")
     if data.partial:
@@ -241,6 +264,8 @@ def _model_proposed(fold: Fold, step: Step, data: kinds.ModelProposed) -> None:
 def _provider_failed(fold: Fold, step: Step, data: kinds.ProviderFailed) -> None:
     tokens = data.usage.total if data.usage else 0
     question = _settle(fold, data.id, "failed", data.cost_micros, tokens)
+    if data.served_model:  # release 1.0.0 gave none, and its stored sums leave these tokens out
+        _count_turn(fold, question.name, data)
     # What a failed attempt used is spent for good: a later report adds to it.
     question.cost_micros, question.tokens = 0, 0
     question.reports += (data.report,)
@@ -248,7 +273,10 @@ def _provider_failed(fold: Fold, step: Step, data: kinds.ProviderFailed) -> None
 
 @folds(kinds.OutcomeUnknown, activity=False)
 def _outcome_unknown(fold: Fold, step: Step, data: kinds.OutcomeUnknown) -> None:
-    _settle(fold, data.id, "unknown", data.cost_micros, data.tokens)
+    question = _settle(fold, data.id, "unknown", data.cost_micros, data.tokens)
+    if data.usage is not None:
+        question.overdue = data
+        _count_turn(fold, question.name, data)
 
 
 @folds(kinds.OutcomeRecorded, activity=False)

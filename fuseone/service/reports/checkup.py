@@ -1,7 +1,6 @@
 """What `fuseone doctor` looks at. It changes nothing."""
 
 from collections.abc import Iterator
-from dataclasses import fields
 from decimal import Decimal
 from pathlib import Path
 from typing import Literal
@@ -10,7 +9,7 @@ import psycopg
 from msgspec import Struct
 
 from fuseone.policy.loading import PackError, check_pack, compile_pack, read_pack
-from fuseone.policy.model import Policy, Rate, Rates
+from fuseone.policy.model import TOKEN_PRICES, Policy, Rate, Rates
 from fuseone.service.reports.market import market_rate
 from fuseone.store.keys import Keys, KeysError
 from fuseone.store.mirrors import decode_state
@@ -134,10 +133,10 @@ def compare_rates(rates: Rates, per_dollar: Decimal | None) -> Iterator[Check]:
 
 
 def _differences(rate: Rate, market: Rate, per_dollar: Decimal) -> Iterator[str]:
-    for part in fields(Rate):
-        if part.name == "cache_write_1h" and rate.cache_write_1h == rate.cache_write:
+    for part in TOKEN_PRICES:
+        if part == "cache_write_1h" and rate.cache_write_1h == rate.cache_write:
             continue  # the pack does not set it apart
-        ours, theirs = getattr(rate, part.name), getattr(market, part.name) * per_dollar
+        ours, theirs = getattr(rate, part), getattr(market, part) * per_dollar
         if abs(ours - theirs) > theirs * TOLERANCE:
             side = "above" if ours > theirs else "below"
-            yield f"{part.name} {ours.normalize():f} is {side} the market's {theirs.normalize():f}"
+            yield f"{part} {ours.normalize():f} is {side} the market's {theirs.normalize():f}"
