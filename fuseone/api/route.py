@@ -1,36 +1,47 @@
-"""One row of the route table, from which requests are served and the OpenAPI document is made."""
+"""Declaring a route. Its Litestar handler and its OpenAPI entry are both made from this."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from functools import partial
+from typing import Any, Literal, get_type_hints
 
 from msgspec import Struct
 
 
-@dataclass(frozen=True)
-class Reply:
-    """An answer that is not plain JSON with its route's usual status."""
-
-    body: object  # a value to encode, bytes, or an async generator of bytes
-    status: int = 200
-    content_type: str = "application/json"
-    filename: str | None = None
-
-
-@dataclass(frozen=True)
+@dataclass
 class Route:
-    """`operation` takes the service, the caller, the path's parts, the query and the body."""
+    """`operation` takes the service, the caller, the path's parameters and perhaps a request.
+
+    Its annotations give the types: a Struct as its last parameter is the query of a GET or the
+    body of a POST, and what it returns is the answer.
+    """
 
     method: Literal["GET", "POST"]
     path: str
     operation: Callable[..., Awaitable[Any]]
     summary: str
-    answer: type[Struct] | str  # or the content type of an answer that is not JSON
+    example: dict[str, Any] = field(default_factory=dict)  # of the body
+    answer: type[Struct] | str = ""  # if it returns a Response: its type, or its media type
     body: type[Struct] | None = None
     query: type[Struct] | None = None
-    example: dict[str, Any] = field(default_factory=dict)
     statuses: tuple[int, ...] = (200,)  # the first is the usual one
     public: bool = False  # needs no token; the caller is then None
     # The operation only goes through `Ledger.change`, which checks the epoch as it commits.
     # Every other route first catches up with the installation's chain, to see a revocation.
     commits: bool = False
+
+    def __post_init__(self) -> None:
+        hints = get_type_hints(getattr(self.operation, "func", self.operation))
+        returned, parameters = hints.pop("return"), list(hints.values())[2:]
+        self.answer = self.answer or returned
+        if parameters and isinstance(parameters[-1], type(Struct)):
+            setattr(self, "query" if self.method == "GET" else "body", parameters[-1])
+
+
+get = partial(Route, "GET")
+post = partial(Route, "POST")
+
+
+def on_run(tail: str, *arguments: Any, **options: Any) -> Route:
+    """A POST that changes one run."""
+    return post(f"/v1/runs/{{run}}/{tail}", *arguments, commits=True, **options)

@@ -7,6 +7,7 @@ from urllib.parse import urlencode, urlsplit
 from litestar import Request
 from litestar.datastructures import Cookie
 
+from fuseone.api.handlers import authenticate
 from fuseone.gate.errors import ForbiddenError, UnauthenticatedError
 from fuseone.service.access import sessions
 from fuseone.service.callers import Caller
@@ -21,11 +22,10 @@ _HOST_ONLY = "__Host-"
 
 async def caller(request: AnyRequest, service: Service) -> Caller:
     """A session may do anything that its roles allow. A bearer token may only look."""
-    await service.ledger.refresh()
     looking = request.method in ("GET", "HEAD")
-    scheme, _, token = request.headers.get("authorization", "").partition(" ")
-    if looking and scheme.lower() == "bearer":
-        return await service.authenticator.authenticate(token.strip().encode())
+    if looking and request.headers.get("authorization", "").lower().startswith("bearer"):
+        return await authenticate(service, dict(request.scope["headers"]))
+    await service.ledger.refresh()
     secret = read_cookie(request, service, SESSION)
     if not secret:
         raise UnauthenticatedError("unauthenticated", "Sign in first.")

@@ -1,12 +1,11 @@
 """From a form to a typed request, and back to the form, still filled in, if that is refused."""
 
 import re
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, TypeVar
 
 import msgspec
 from litestar import Response
-from litestar.response import Stream
 
 from fuseone.console.visit import Visit
 from fuseone.gate.errors import InvalidError, ProblemError
@@ -43,10 +42,3 @@ async def submit(
         if error.status in (401, 403):
             raise
         return await page(visit, error.status, typed=form, error=error.detail)
-
-
-def download(body: bytes | AsyncGenerator[bytes], filename: str, media_type: str) -> Response[Any]:
-    """`filename` holds no quotes or line breaks: it is made of ids and dates."""
-    kind = Response if isinstance(body, bytes) else Stream
-    headers = {"content-disposition": f'attachment; filename="{filename}"'}
-    return kind(body, status_code=200, media_type=media_type, headers=headers)  # type: ignore[arg-type]

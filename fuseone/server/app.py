@@ -1,62 +1,94 @@
-"""One worker's ASGI application: the API, the console and the background jobs."""
+"""One worker's Litestar application: the API, the console and the background jobs."""
 
 import gc
 import signal
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from types import FrameType
 from typing import Any
 
-from fuseone.api.dispatch import Api, Scope, Send
-from fuseone.api.intake import Receive
-from fuseone.api.openapi import document
-from fuseone.console.app import open_console
+from litestar import Litestar
+from litestar.datastructures import CacheControlHeader, MutableScopeHeaders, State
+from litestar.di import Provide
+from litestar.static_files import create_static_files_router
+from litestar.types import Message, Scope
+
+from fuseone.api.handlers import Api, handler_of, is_api
+from fuseone.api.intake import MAX_BODY_BYTES
+from fuseone.api.routes import all_routes
+from fuseone.console.rendering import STATIC
+from fuseone.console.screens import all_handlers
+from fuseone.console.visit import begin_visit
+from fuseone.server.errors import report_error
 from fuseone.service.core import Service, open_service
 from fuseone.service.jobs import running_duties
 from fuseone.service.process.logs import configure_logs
 from fuseone.service.process.orphans import stop_with_parent
 from fuseone.service.settings import Settings
 
+# A static file's address carries its digest, so a browser may keep it.
+_FOR_A_YEAR = CacheControlHeader(max_age=365 * 86_400)
+_PAGE_HEADERS = {
+    "content-security-policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "same-origin",
+    "cross-origin-opener-policy": "same-origin",
+}
 
-class Application:
-    """Reads its settings from the environment, where `fuseone serve` has put the database's URL."""
 
-    _api: Api
-    _console: Callable[..., Awaitable[None]]
+def create_app() -> Litestar:
+    """Its handlers find their service in `state.api`, which the lifespan sets."""
+    dependencies = {"service": Provide(_service), "visit": Provide(begin_visit)}
+    return Litestar(
+        [
+            *map(handler_of, all_routes()),
+            *all_handlers(),
+            create_static_files_router("/static", [STATIC], cache_control=_FOR_A_YEAR),
+        ],
+        dependencies=dependencies,
+        lifespan=[_lifespan],
+        exception_handlers={Exception: report_error},
+        before_send=[_before_send],
+        request_max_body_size=MAX_BODY_BYTES,
+        openapi_config=None,
+        logging_config=None,
+    )
 
-    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
-        if scope["type"] == "lifespan":
-            return self._live(scope, receive, send)
-        application = self._api if self._api.serves(scope["path"]) else self._console
-        return application(scope, receive, send)
 
-    async def _live(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await receive()
-        async with self._running():
-            scope["state"]["api"] = self._api
-            await send({"type": "lifespan.startup.complete"})
-            await receive()
-        await send({"type": "lifespan.shutdown.complete"})
+async def _service(state: State) -> Service:
+    api: Api = state.api
+    return api.service
 
-    @asynccontextmanager
-    async def _running(self) -> AsyncIterator[None]:
-        configure_logs()
-        stop_with_parent()
-        settings = Settings.from_environment()
-        async with (
-            open_service(settings, settings.database_url or "") as service,
-            open_console(service, document) as self._console,
-            running_duties(service),
-        ):
-            self._api = Api(service)
-            _drain_on_signal(service)
-            # What is loaded by now lives as long as the process, and need never be scanned again.
-            gc.freeze()
-            gc.set_threshold(20_000, 20, 20)
-            try:
-                yield
-            finally:
-                self._api.close()
+
+async def _before_send(message: Message, scope: Scope) -> None:
+    if message["type"] == "http.response.start":
+        headers = MutableScopeHeaders.from_message(message)
+        headers.setdefault("cache-control", "no-store")
+        if is_api(scope["path"]):
+            scope["app"].state.api.service.meter.answered(message["status"])
+        else:
+            headers.update(_PAGE_HEADERS)
+
+
+@asynccontextmanager
+async def _lifespan(app: Litestar) -> AsyncIterator[None]:
+    """Settings come from the environment, where `fuseone serve` has put the database's URL."""
+    configure_logs()
+    stop_with_parent()
+    settings = Settings.from_environment()
+    async with (
+        open_service(settings, settings.database_url or "") as service,
+        running_duties(service),
+    ):
+        app.state.api = Api(service)
+        _drain_on_signal(service)
+        # What is loaded by now lives as long as the process, and need never be scanned again.
+        gc.freeze()
+        gc.set_threshold(20_000, 20, 20)
+        yield
 
 
 def _drain_on_signal(service: Service) -> None:

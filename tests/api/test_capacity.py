@@ -6,7 +6,7 @@ import json
 import psycopg
 import pytest
 
-from fuseone.api import dispatch, intake
+from fuseone.api import handlers, intake
 from tests.support.driving import Run
 from tests.support.embedded import embedded
 
@@ -23,8 +23,8 @@ def asking(site, http, run, padding=0):
     return asyncio.ensure_future(site.answer(request))
 
 
-def test_requests_past_those_in_hand_are_refused_while_the_others_still_wait(site, monkeypatch):
-    monkeypatch.setattr(dispatch, "MAX_IN_HAND", 5)
+def test_requests_past_those_in_flight_are_refused_while_the_others_still_wait(site, monkeypatch):
+    monkeypatch.setattr(handlers, "MAX_IN_FLIGHT", 5)
     run = Run.start(site.admin)
 
     async def crowd():

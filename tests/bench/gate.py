@@ -15,7 +15,7 @@ from contextlib import contextmanager
 
 import psycopg
 
-from fuseone.api.dispatch import MAX_IN_HAND
+from fuseone.api.handlers import MAX_IN_FLIGHT
 from fuseone.store.private_postgres import postgres_binaries
 from tests.bench.filling import bench_installation
 from tests.bench.loads import HERE, GateLoad, ratios, spread, wrk
@@ -123,12 +123,12 @@ def checkpoint_lag(load, seconds):
 
 
 def flood(load, seconds):
-    """Three times as many connections as a worker takes requests in hand."""
+    """Three times as many connections as a worker takes requests in flight."""
     before = load.resident_mb()
-    figures = wrk(load.server.url, 3 * MAX_IN_HAND, seconds, load.token, may_fail=True)
+    figures = wrk(load.server.url, 3 * MAX_IN_FLIGHT, seconds, load.token, may_fail=True)
     allowed, refused = figures["answers"] - figures["failures"], figures["failures"]
     print(
-        f"With {3 * MAX_IN_HAND} connections, a second: {allowed / seconds:.0f} allowed,"
+        f"With {3 * MAX_IN_FLIGHT} connections, a second: {allowed / seconds:.0f} allowed,"
         f" {refused / seconds:.0f} refused. Resident MB: {before}, then {load.resident_mb()}"
     )
 

@@ -6,12 +6,12 @@ import httpx
 import pytest
 from click.testing import CliRunner
 
-from fuseone.api.dispatch import Api
 from fuseone.cli.commands import witness
 from fuseone.service.callers import OPERATOR
 from fuseone.service.evidence.log import cover_all, record_restore
 from fuseone.verifier.notes import WITNESS_KEY, VerifierKey, read_checkpoint
 from tests.evidence.trails import keys_of, logged_run
+from tests.support.embedded import application_of
 
 
 @pytest.fixture
@@ -23,7 +23,9 @@ def look(site, tmp_path, monkeypatch):
 
     def run(followed, *flags, failing=None):
         async def serve(service, request):
-            async with httpx.AsyncClient(transport=httpx.ASGITransport(Api(service))) as http:
+            async with httpx.AsyncClient(
+                transport=httpx.ASGITransport(application_of(service))
+            ) as http:
                 answer = await http.get(request.url, headers=headers)
             return httpx.Response(answer.status_code, content=answer.content)
 

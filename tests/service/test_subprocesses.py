@@ -6,12 +6,12 @@ import pytest
 
 from fuseone.gate.errors import ProblemError, UnavailableError
 from fuseone.policy.loading import PackError, compile_pack
-from fuseone.service.process.subprocesses import Lane
+from fuseone.service.process.subprocesses import Subprocess
 
 
 def test_a_lane_works_apart_outlives_failures_and_stops_what_is_abandoned():
     async def scenario():
-        lane = Lane(longest_s=120)
+        lane = Subprocess(timeout_s=120)
         child = await lane.call(os.getpid)
         assert child != os.getpid()
 
@@ -33,4 +33,4 @@ def test_a_lane_works_apart_outlives_failures_and_stops_what_is_abandoned():
 
 def test_work_past_its_limit_is_stopped():
     with pytest.raises(UnavailableError, match="limit"):
-        asyncio.run(Lane(longest_s=0).call(time.sleep, 1000))
+        asyncio.run(Subprocess(timeout_s=0).call(time.sleep, 1000))

@@ -1,23 +1,36 @@
-"""The service and its API inside the test's process. No job runs, so a test sets the pace."""
+"""The service, API and console inside the test's process. No job runs, so a test sets the pace."""
 
 import asyncio
 from contextlib import AsyncExitStack, contextmanager
+from copy import copy
+from functools import cache
 from importlib import import_module
 
 import httpx
 from click.testing import CliRunner
+from litestar.datastructures import State
 
-from fuseone.api.dispatch import Api
+from fuseone.api.handlers import Api
+from fuseone.server.app import create_app
 from fuseone.service.access.tokens import NewToken, create_token
 from fuseone.service.callers import OPERATOR
 from fuseone.service.core import open_service
 from fuseone.service.policies.publishing import publish_folder
 
+_application = cache(create_app)  # building one takes a third of a second
+
+
+def application_of(service):
+    """The API and the console on that service, with no lifespan."""
+    app = copy(_application())
+    app.state = State({"api": Api(service)})
+    return app
+
 
 class Embedded(httpx.BaseTransport):
     def __init__(self, installation, runner, service):
         self.installation, self.service, self.wait_for = installation, service, runner.run
-        self._api = httpx.ASGITransport(Api(service))
+        self._api = httpx.ASGITransport(application_of(service))
         self.admin = self.client("root", "admin")
 
     def do(self, operation, *arguments):

@@ -4,8 +4,6 @@ import re
 
 import httpx
 
-from fuseone.api.openapi import document
-from fuseone.console.app import open_console
 from fuseone.service.access.sessions import make_link
 from fuseone.service.callers import OPERATOR
 
@@ -44,15 +42,7 @@ def signed_in(server, name, *roles):
 
 def embedded_session(site, name, *roles, **limits):
     """As `signed_in`, with the console inside the test's process, on an `Embedded` service."""
-    app = site.wait_for(open_console(site.service, document).__aenter__())  # it holds nothing open
-
-    async def answer(request):
-        response = await httpx.ASGITransport(app).handle_async_request(request)
-        body = await response.aread()
-        return httpx.Response(response.status_code, headers=response.headers, content=body)
-
-    transport = httpx.MockTransport(lambda request: site.wait_for(answer(request)))
     http = httpx.Client(
-        base_url="http://embedded.test", headers={"accept": "text/html"}, transport=transport
+        base_url="http://embedded.test", headers={"accept": "text/html"}, transport=site
     )
     return _sign_in(http, site.installation.token(name, *roles, **limits))

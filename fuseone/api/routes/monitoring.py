@@ -1,10 +1,13 @@
 """Probes, health, metrics, and the API's own description."""
 
+from typing import Any
+
+from litestar import Response
 from msgspec import Struct
 
 from fuseone.api.metrics import CONTENT_TYPE, render_metrics
 from fuseone.api.openapi import document
-from fuseone.api.route import Reply, Route
+from fuseone.api.route import get
 from fuseone.gate.errors import UnavailableError
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
@@ -26,8 +29,8 @@ async def ready(service: Service, who: None) -> Probe:
     return Probe("ready")
 
 
-async def get_metrics(service: Service, who: Caller) -> Reply:
-    return Reply(await render_metrics(service, who), content_type=CONTENT_TYPE)
+async def get_metrics(service: Service, who: Caller) -> Response[Any]:
+    return Response(await render_metrics(service, who), headers={"content-type": CONTENT_TYPE})
 
 
 async def get_openapi(service: Service, who: Caller) -> object:
@@ -35,9 +38,9 @@ async def get_openapi(service: Service, who: Caller) -> object:
 
 
 ROUTES = [
-    Route("GET", "/healthz", alive, "Whether the process answers.", Probe, public=True),
-    Route("GET", "/readyz", ready, "Whether it can reach its database.", Probe, public=True),
-    Route("GET", "/v1/health", health.get_health, "What open runs wait for.", health.Health),
-    Route("GET", "/metrics", get_metrics, "This replica's metrics, for Prometheus.", "text/plain"),
-    Route("GET", "/openapi.json", get_openapi, "This document.", "application/json"),
+    get("/healthz", alive, "Whether the process answers.", public=True),
+    get("/readyz", ready, "Whether it can reach its database.", public=True),
+    get("/v1/health", health.get_health, "What open runs wait for."),
+    get("/metrics", get_metrics, "This replica's metrics, for Prometheus.", answer="text/plain"),
+    get("/openapi.json", get_openapi, "This document.", answer="application/json"),
 ]

@@ -44,13 +44,13 @@ def command(host: str, port: int, workers: int) -> None:
             os.environ["FUSEONE_DATABASE_URL"] = url
             structlog.get_logger().info("serving", url=f"http://{local}:{port}", workers=workers)
             uvicorn.run(
-                "fuseone.server.app:Application",
+                "fuseone.server.app:create_app",
                 factory=True,
                 host=host,
                 port=port,
                 workers=workers,
                 loop="uvloop",
-                http="fuseone.server.shortcut:Shortcut",
+                http="fuseone.server.connection:Connection",
                 interface="asgi3",
                 ws="none",
                 lifespan="on",

@@ -4,7 +4,8 @@ from typing import Any
 
 from litestar import Response, get, post
 
-from fuseone.console.forms import download, filled
+from fuseone.api.responses import download
+from fuseone.console.forms import filled
 from fuseone.console.periods import PERIODS, days_of
 from fuseone.console.visit import Visit
 from fuseone.gate.errors import NotFoundError
@@ -68,7 +69,9 @@ async def checkpoint(visit: Visit, size: int) -> Response[Any]:
     wanted = filled(log.CheckpointRange, {}, before=size + 1, limit=1)
     for found in (await log.list_checkpoints(visit.service, visit.who, wanted)).checkpoints:
         if found.size == size:
-            return download(found.note.encode(), f"checkpoint-{size}.txt", "text/plain")
+            return download(
+                found.note.encode(), f"checkpoint-{size}.txt", "text/plain; charset=utf-8"
+            )
     raise NotFoundError("checkpoint_not_found", "No checkpoint of that size is kept.")
 
 

@@ -6,8 +6,9 @@ from typing import Any
 from litestar import Response, get, post
 from litestar_htmx import HTMXDetails
 
+from fuseone.api.responses import download
 from fuseone.console import values
-from fuseone.console.forms import Form, download, filled
+from fuseone.console.forms import Form, filled
 from fuseone.console.visit import Visit
 from fuseone.gate.errors import ForbiddenError, GoneError, InvalidError
 from fuseone.gate.requests import Open

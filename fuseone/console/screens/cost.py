@@ -7,9 +7,10 @@ from typing import Any
 
 from litestar import Response, get
 
+from fuseone.api.responses import download
 from fuseone.console import charts
 from fuseone.console.formats import money
-from fuseone.console.forms import download, filled
+from fuseone.console.forms import filled
 from fuseone.console.options import agent_options, day_of
 from fuseone.console.visit import Visit
 from fuseone.gate.errors import InvalidError
@@ -91,7 +92,7 @@ async def cost_csv(visit: Visit) -> Response[Any]:
     ]
     headings = ("day", "agent", "kind", "name", *_COUNTS, "currency", *_AMOUNTS)
     name = f"cost-{period.first}-to-{period.last}.csv"
-    return download(spreadsheets.csv_rows([headings, *rows]), name, "text/csv")
+    return download(spreadsheets.csv_rows([headings, *rows]), name, spreadsheets.CONTENT_TYPE)
 
 
 HANDLERS = [cost_page, cost_csv]

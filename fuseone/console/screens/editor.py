@@ -6,7 +6,7 @@ from zipfile import ZipFile
 
 from litestar import Response, get, post
 
-from fuseone.console.forms import download
+from fuseone.api.responses import download
 from fuseone.console.periods import PERIODS, days_of
 from fuseone.console.rendering import render
 from fuseone.console.visit import Visit

@@ -6,7 +6,8 @@ import msgspec
 from blake3 import blake3
 from litestar import Response, get, post
 
-from fuseone.console.forms import Form, download, filled, submit
+from fuseone.api.responses import download
+from fuseone.console.forms import Form, filled, submit
 from fuseone.console.visit import Visit
 from fuseone.gate.errors import ConflictError, InvalidError
 from fuseone.service.access.tokens import names_of

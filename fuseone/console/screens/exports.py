@@ -4,7 +4,8 @@ from typing import Any
 
 from litestar import Response, get, post
 
-from fuseone.console.forms import Form, download, filled, submit
+from fuseone.api.responses import download
+from fuseone.console.forms import Form, filled, submit
 from fuseone.console.visit import Visit
 from fuseone.gate.errors import InvalidError
 from fuseone.service.erasure.access import export_subject

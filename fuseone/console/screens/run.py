@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 from litestar import Response, get
 
+from fuseone.api.responses import download
 from fuseone.console.cards import for_cards
-from fuseone.console.forms import Form, download
+from fuseone.console.forms import Form
 from fuseone.console.offers import offers
 from fuseone.console.visit import Visit
 from fuseone.gate.commands.steering import AXES

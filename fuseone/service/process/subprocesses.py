@@ -1,4 +1,4 @@
-"""Heavy work runs in a child process of low priority, with database connections of its own.
+"""Heavy work runs in a child process of low priority, which is started on demand.
 
 A thread would not do: it shares the interpreter's lock with the Gate, and cannot be stopped.
 """
@@ -22,29 +22,29 @@ from fuseone.service.settings import Settings
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
-PATIENCE_S = 20  # of a job that waits for its turn
+QUEUE_TIMEOUT_S = 20
 IDLE_S = 300
 
 
-class Lane:
+class Subprocess:
     """One job at a time. The process starts with the first job, and ends when it has been idle."""
 
-    def __init__(self, longest_s: int) -> None:
-        self._longest_s = longest_s
-        self._turn = asyncio.Lock()
+    def __init__(self, timeout_s: int) -> None:
+        self._timeout_s = timeout_s
+        self._lock = asyncio.Lock()
         self._child: tuple[BaseProcess, Connection] | None = None
         self._idle: asyncio.TimerHandle | None = None
 
     async def call(self, job: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
         """`job` is a module's own function; it, its arguments and its answer are pickled."""
         try:
-            await asyncio.wait_for(self._turn.acquire(), PATIENCE_S)
+            await asyncio.wait_for(self._lock.acquire(), QUEUE_TIMEOUT_S)
         except TimeoutError:
             raise UnavailableError("busy", "Other work is ahead of this. Try again.") from None
         try:
             answer = await self._exchange((job, arguments))
         finally:
-            self._turn.release()
+            self._lock.release()
         if isinstance(answer, Exception):
             raise answer
         return cast(T, answer)
@@ -65,11 +65,11 @@ class Lane:
         if not (self._child and self._child[0].is_alive()):
             self._child = _start()
         try:
-            async with asyncio.timeout(self._longest_s):
+            async with asyncio.timeout(self._timeout_s):
                 answer = await asyncio.to_thread(_ask, self._child[1], request)
         except (EOFError, OSError):  # a timeout among them
             self._stop()
-            detail = f"The work was stopped, by a signal or by its limit of {self._longest_s} s."
+            detail = f"The work was stopped, by a signal or by its limit of {self._timeout_s} s."
             raise UnavailableError("work_stopped", detail) from None
         except asyncio.CancelledError:
             self._stop()
@@ -129,6 +129,6 @@ def _operate(settings: Settings, url: str, operation: Any, arguments: tuple[obje
 
 
 # Three, so that nobody types behind a replay or a search, and those wait for no verification.
-EDITING = Lane(longest_s=60)
-SCANNING = Lane(longest_s=300)
-VERIFYING = Lane(longest_s=86_400)
+EDITING = Subprocess(timeout_s=60)
+SCANNING = Subprocess(timeout_s=300)
+VERIFYING = Subprocess(timeout_s=86_400)

@@ -51,20 +51,56 @@ def wire(site):
         yield wire
 
 
-def test_an_answer_is_the_same_before_and_after_the_connection_is_handed_over(wire):
-    reads = [f"GET /v1/runs/{wire.run.id}/steps?limit=1", "GET /v1/runs/none", "POST /v1/runs"]
+def fast(wire, request):
+    """Whether it took the fast path, which alone writes the date after the other headers."""
+    wire.socket.sendall(request)
+    return wire.answer()[1].keys()[-1] == "date"
 
-    def answers():
-        wire.socket.sendall(b"".join(map(wire.head, reads)))
-        found = [wire.answer() for _ in reads]
-        return [(s, [h for h in fields.items() if h[0] != "date"], b) for s, fields, b in found]
 
-    short = answers()
-    wire.socket.sendall(wire.head("GET /v1/health"))
-    assert wire.answer()[0] == 200
+def test_an_answer_is_the_same_on_either_path(wire):
+    def answer(request):
+        wire.socket.sendall(request)
+        status, headers, body = wire.answer()
+        return status, {name: headers[name] for name in headers if name != "date"}, body
 
-    assert [status for status, _, _ in short] == [200, 404, 422]
-    assert answers() == short
+    good = wire.ask("a")
+    answer(good)
+    requests = [good, good.replace(b"/runs/", b"/runs/no"), good.replace(b'"tool"', b'"toil"')]
+    requests.append(good.replace(b"Bearer ", b"Bearer x"))
+    quick = list(map(answer, requests))
+    usual = [answer(each.replace(b"Host:", b"Via: a\r\nVia: b\r\nHost:")) for each in requests]
+
+    assert [status for status, _, _ in quick] == [200, 404, 422, 401]
+    assert usual == quick
+
+
+def test_decisions_take_the_fast_path_again_after_any_other_request(wire):
+    large = json.dumps({"tool": "job_status", "arguments": {"x": "x" * 200_000}}).encode()
+    post = wire.head(f"POST /v1/runs/{wire.run.id}/calls", f"Content-Length: {len(large)}")
+
+    for number, other in enumerate(
+        [wire.head("GET /runs"), wire.head("GET /v1/halts"), post + large]
+    ):
+        assert not fast(wire, other)
+        assert fast(wire, wire.ask(f"a{number}"))
+
+
+def test_the_rest_of_a_refused_body_is_never_read_as_a_request(wire):
+    inner = wire.ask("smuggled")
+    wire.socket.sendall(wire.head("POST /v1/nothing", f"Content-Length: {len(inner)}"))
+    assert wire.answer()[0] == 404
+
+    wire.socket.sendall(inner + wire.ask("a"))
+
+    assert json.loads(wire.answer()[2])["id"] == "a"
+    assert wire.asked() == ["a"]
+
+
+@pytest.mark.parametrize("path", ["/v1/runs/", "/v1/runs//steps", "/v1/runs/a%2Fsteps"])
+def test_an_empty_id_or_a_slash_in_one_reaches_no_other_route(wire, path):
+    wire.socket.sendall(wire.head(f"GET {path}"))
+
+    assert json.loads(wire.answer()[2])["code"] == "route_not_found"
 
 
 def test_requests_sent_ahead_are_answered_in_order_whichever_way_each_goes(wire):
