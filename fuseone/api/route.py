@@ -44,4 +44,4 @@ post = partial(Route, "POST")
 
 def on_run(tail: str, *arguments: Any, **options: Any) -> Route:
     """A POST that changes one run."""
-    return post(f"/v1/runs/{{run}}/{tail}", *arguments, commits=True, **options)
+    return post(f"/v1/runs/{{run}}/{tail}", *arguments, **options | {"commits": True})
