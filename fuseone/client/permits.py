@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from decimal import Decimal
@@ -19,7 +19,7 @@ Money = str | int | float | Decimal
 Action = Literal["call", "finish", "reply", "text"]
 Exceptions = tuple[type[BaseException], ...]
 UsageFormat = Literal[
-    "fuseone", "openai-chat", "openai-responses", "anthropic", "bedrock", "gemini"
+    "fuseone", "openai-chat", "openai-responses", "anthropic", "bedrock", "gemini", "cohere"
 ]
 
 _MAX_HEARTBEAT_INTERVAL_S = 30  # how long a cancel or a halt can go unnoticed
@@ -43,9 +43,16 @@ class ResultOptions(TypedDict, total=False):
     cache_hit: bool
 
 
-class UsageOptions(TypedDict, total=False):
+class Metering(TypedDict, total=False):
+    """What a turn's cost depends on, whether it succeeded or not."""
+
     usage_format: UsageFormat
     served_model: str | None
+    estimated: bool  # the usage is partial or a guess, so the turn costs at least its hold
+    provider_tools: Mapping[str, int]  # how often the provider ran each of its own tools
+
+
+class UsageOptions(Metering, total=False):
     reported_cost: Money
     partial: bool
     used_up: Literal["turns", "allowance"]
@@ -133,7 +140,7 @@ class Permit:
 
 
 class Call(Permit):
-    """Leave to run one tool once. Leaving its `with` block reports an exception, if any."""
+    """Permission to run one tool once. Leaving its `with` block reports an exception, if any."""
 
     _route = "calls"
     _unused = failure("not_run", "The caller never started the tool.", no_effect=True)
@@ -166,29 +173,60 @@ class Call(Permit):
 
 
 class Turn(Permit):
-    """Leave for one model request. Leaving its `with` block reports a provider's failure."""
+    """Permission for one model request. Leaving its `with` block reports an exception as the
+    provider's failure."""
 
     _route = "turns"
     _unused = failure("not_sent", "The caller never sent the request.", retrying=True)
     _retrying = False
     """Whether the caller tries again after a failure. If not, a failure parks the run."""
+    _answering = False
+    """Whether a streamed answer has begun, so that a failure has been paid for."""
 
     def report(
         self, action: Action, usage: object, output: object = None, **options: Unpack[UsageOptions]
     ) -> None:
-        """`usage` is the provider's own usage object, in the format that `usage_format` names."""
+        """`usage` is the provider's own usage object, in the format that `usage_format` names.
+        If it is None or cannot be read, the turn costs its hold and is marked as an estimate."""
         kept = {} if output is None else {"output": recordable(output)[0]}
-        self._close({"action": action, "usage": recordable(usage)[0], **kept, **exact(options)})
+        self._close({"action": action, "usage": recordable(usage)[0], **kept, **_sendable(options)})
 
-    def fail(self, code: str, message: object = None, *, retrying: bool = False) -> None:
-        self._close(failure(code, recordable(message)[0], retrying=retrying))
+    def fail(
+        self,
+        code: str,
+        message: object = None,
+        *,
+        retrying: bool = False,
+        usage: object = None,
+        **options: Unpack[Metering],
+    ) -> None:
+        """A failure is free, unless it has a `usage` or is `estimated`."""
+        report = failure(code, recordable(message)[0], retrying=retrying)
+        used = {} if usage is None else {"usage": recordable(usage)[0]}
+        self._close({**report, **used, **_sendable(options)})
 
     def _report_ending(self, error: BaseException | None) -> None:
         if error is None:
             raise FuseOneError("the turn ended without `turn.report(action, usage)`")
         # A request that was cut off spent an unknown amount. Left open, it costs its estimate.
         if isinstance(error, Exception) and not isinstance(error, FuseOneError):
-            self.fail(_provider_code(error), _message(error), retrying=self._retrying)
+            code, billed = _provider_code(error), self._answering or _may_be_billed(error)
+            marks = Metering(estimated=True) if billed else Metering()
+            self.fail(code, _message(error), retrying=self._retrying, **marks)
+
+
+def _sendable(options: Metering) -> Body:
+    """A provider can name its model anything, and that must not cost the turn its report."""
+    given = {**options, "served_model": model_name(options.get("served_model"))}
+    body: Body = exact({name: value for name, value in given.items() if value or value == 0})
+    return {name: value for name, value in body.items() if value is not False}
+
+
+def model_name(name: object) -> str | None:
+    """The name as an identifier that the Gate takes."""
+    if not isinstance(name, str):
+        return None
+    return re.sub("[^A-Za-z0-9_$@.:/+-]", "-", name).lstrip(".:/+-")[:128] or None
 
 
 def _code(error: BaseException) -> str:
@@ -205,12 +243,39 @@ def _message(error: BaseException) -> str:
         return type(error).__name__
 
 
+def _causes(error: BaseException) -> list[BaseException]:
+    """Frameworks wrap an SDK's error, and SDKs that of their HTTP library."""
+    causes = [error]
+    while (cause := causes[-1].__cause__) and len(causes) < 10:
+        causes.append(cause)
+    return causes
+
+
+def _status(error: BaseException) -> int | None:
+    statuses = (getattr(cause, "status_code", None) for cause in _causes(error))
+    return next((status for status in statuses if isinstance(status, int)), None)
+
+
+def _is_a(error: BaseException, names: str) -> bool:
+    """By the names of classes, since this package imports no provider's SDK."""
+    kinds = (kind for cause in _causes(error) for kind in type(cause).__mro__)
+    return any(re.search(names, kind.__name__) for kind in kinds)
+
+
 def _provider_code(error: BaseException) -> str:
-    status = getattr(error, "status_code", None)
-    if isinstance(status, int) and status in _PROVIDER_CODES:
-        return _PROVIDER_CODES[status]
-    timed_out = any("Timeout" in kind.__name__ for kind in type(error).__mro__)
-    return "timeout" if timed_out else "error"
+    code = _PROVIDER_CODES.get(_status(error) or 0)
+    return code or ("timeout" if _is_a(error, "Timeout") else "error")
+
+
+def _may_be_billed(error: BaseException) -> bool:
+    """Whether the provider may have worked on the request, though no usage came back."""
+    if status := _status(error):
+        return status < 300  # an error in the middle of an answer
+    if _is_a(error, "^(Connect(Error|Timeout)|PoolTimeout|ConnectionRefusedError)$"):
+        return False
+    lost = "ReadError|RemoteProtocolError|ConnectionResetError|IncompleteRead|JSONDecodeError"
+    unusable = "^APIError$|ModelBehavior|LengthFinishReason|ContentFilterFinishReason"
+    return _is_a(error, f"Timeout|{lost}|{unusable}")
 
 
 _running: ContextVar[Call | None] = ContextVar("fuseone_call", default=None)

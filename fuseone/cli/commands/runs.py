@@ -59,7 +59,7 @@ def list_(as_json: bool, **filters: object) -> None:
         ("Run", "Agent", "Status", "Cost", "Steps", "Started", "Summary"),
         (
             (
-                *(run["id"], run["agent"], _status(run), _money(run["cost"], run), run["steps"]),
+                *(run["id"], run["agent"], _status(run), _cost(run), run["steps"]),
                 *(run["started_at"][:19], run["summary"]),
             )
             for run in page["runs"]
@@ -77,6 +77,10 @@ def _status(run: Document) -> str:
 
 def _money(amount: str, run: Document) -> str:
     return f"{amount[:-4]}{amount[-4:].rstrip('0')} {run['currency']}".strip()
+
+
+def _cost(line: Document) -> str:
+    return _money(line["cost"], line) + (" (estimate)" if line.get("estimated") else "")
 
 
 def _print_run(run: Document, as_json: bool) -> None:
@@ -98,6 +102,8 @@ def _print_run(run: Document, as_json: bool) -> None:
             "Next": stop.get("next"),
             "Approvals": " ".join(run["approvals"]),
             "Cost": f"{cost} of {most}, {held} held",
+            "Estimated": spend.get("estimated")
+            and f"{_money(spend['estimated'], run)} of the cost",
             "Ceiling": run.get("ceiling_calculation"),
             **{axis.title(): f"{spend[axis]} of {ceilings[axis]}" for axis in _COUNTED},
             "Spent by": ", ".join(shares),

@@ -24,7 +24,9 @@ _AMOUNTS = {
     "cost": "cost_micros",
     "cost_where_reported": "compared_micros",
     "reported_cost": "reported_micros",
+    "estimated_cost": "estimated_micros",
 }
+_MORE_COUNTS = ("estimated_turns", "provider_tool_uses")  # last, so that no older column moves
 
 
 def _period(visit: Visit) -> costs.Period:
@@ -87,10 +89,11 @@ async def cost_csv(visit: Visit) -> Response[Any]:
             *(each.measures.get(measure, 0) for measure in _COUNTS),
             currency,
             *(Decimal(to_decimal(each.measures.get(measure, 0))) for measure in _AMOUNTS.values()),
+            *(each.measures.get(measure, 0) for measure in _MORE_COUNTS),
         )
         for each in await costs.daily_sums(visit.service, visit.who, period)
     ]
-    headings = ("day", "agent", "kind", "name", *_COUNTS, "currency", *_AMOUNTS)
+    headings = ("day", "agent", "kind", "name", *_COUNTS, "currency", *_AMOUNTS, *_MORE_COUNTS)
     name = f"cost-{period.first}-to-{period.last}.csv"
     return download(spreadsheets.csv_rows([headings, *rows]), name, spreadsheets.CONTENT_TYPE)
 
