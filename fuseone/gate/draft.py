@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from msgspec import Struct
 
 from fuseone.gate.fold import Fold
+from fuseone.gate.revisions import REVISION
 from fuseone.gate.state import Facts, RunState
 from fuseone.policy.model import Agent, Policy
 from fuseone.trail.acts import HaltSet
@@ -25,6 +26,7 @@ class Draft(Fold):
         "digests",
         "now_ms",
         "policy",
+        "revision",
         "steps",
     )
 
@@ -42,6 +44,7 @@ class Draft(Fold):
         self.digests = digests  # absent once the run is erased
         self.policy = policy
         self.actor = actor
+        self.revision = REVISION  # replay sets it to that of the step in hand
         self.now_ms = max(now_ms, state.last_ms)  # a run's times never go back, though clocks do
         self.steps: list[Step] = []
         self.contents: list[tuple[int, str, bytes]] = []  # step, field, plain text

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from msgspec import Struct
 
 from fuseone.gate.requests import Local
+from fuseone.gate.revisions import REVISION
 from fuseone.gate.state import UNDECLARED, Approval, Facts, RunState
 from fuseone.policy.model import Agent, Policy, Tool
 from fuseone.trail.digests import Digests
@@ -25,6 +26,7 @@ class DecisionContext(Struct, frozen=True):
     caller: str
     outside: Outside
     latest: Policy | None = None  # today's policy, where the run started under another
+    revision: int = REVISION  # an earlier one only where a recorded decision is made again
 
 
 class Call(Struct, frozen=True):

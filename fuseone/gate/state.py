@@ -130,6 +130,7 @@ class RunState(Record):
     # On the installation's chain alone.
     halts: dict[int, HaltSet] = field(default_factory=dict)
     wrapping_key: str = ""  # the id of the key that wraps new run keys
+    upgrades: tuple[tuple[int, int], ...] = ()  # since when each revision of the Gate has decided
 
     @property
     def status(self) -> Status:
@@ -192,6 +193,7 @@ class Question(Fact, tag="q"):
     budgets: tuple[str, ...] = ()
     held_input_tokens: int = 0
     overdue: OutcomeUnknown | None = None  # a turn's provisional charge, which a result takes back
+    place: str | None = None
 
     @property
     def in_doubt(self) -> bool:
@@ -206,6 +208,13 @@ class Identity(Fact, tag="i"):
     call: str | None = None  # the id of its last release
     writes: int = 0  # the run's writes, or its saves for a memory lookup, at that release
     approval: int | None = None
+
+
+class Releases(Fact, tag="o"):
+    """Releases with one identity that count beside the one in `Identity`. Most have none."""
+
+    # Each call's id, and from when other writes count: the run's writes then, and the time.
+    calls: tuple[tuple[str, int, int], ...]
 
 
 class Repeats(Fact, tag="r"):
@@ -225,6 +234,9 @@ class Approval(Fact, tag="a"):
     decided_by: str | None = None
     scope: Literal["call", "tool"] = "call"
     used: int | None = None
+    terms: str | None = None  # absent where release 1.0.0 asked
+    covered: bool = False  # approved only as part of the whole tool
+    told: bool = False  # a decision has told the agent that it expired
 
 
 class Vouch(Fact, tag="v"):
@@ -235,7 +247,7 @@ class Alarm(Fact, tag="s"):
     """When a sleeping run wakes."""
 
 
-AnyFact = Question | Identity | Repeats | Approval | Vouch | Alarm
+AnyFact = Question | Identity | Releases | Repeats | Approval | Vouch | Alarm
 F = TypeVar("F", bound=Fact)
 
 

@@ -116,6 +116,7 @@ TOOL: Keys = {
     "egress": FLAG("A read that sends data out, so a tainted run asks first."),
     "stall": FLAG("False for a tool that is made for polling."),
     "repeat": choice("never", "after_other_write", "always")("When an equal call may run again."),
+    "when_failed": choice("skip", "ask")("The answer to the repeat of a call that failed."),
     "when_tainted": choice("ask", "block")("The answer in a tainted run."),
     "cost": MONEY("Held for a call that gives no estimate.", "cost_micros"),
     "deadline": DURATION("How long a call may stay silent.", "deadline_s"),

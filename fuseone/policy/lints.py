@@ -46,6 +46,8 @@ def _lint_tool(tool: Tool, node: Node, reached: Collection[str]) -> None:
     if tool.name not in reached:
         hint = "add it to an agent's `tools`; until then it is always blocked"
         node.key.warn(f"no agent reaches tool {quoted(tool.name)}", hint)
+    if (given := node.get("when_failed")) and (tool.repeat == "always" or not max(_ranks(tool))):
+        given.warn("this tool may always be repeated", "remove it, unless its calls have a key")
     if max(_ranks(tool)) > 0:
         return
     for key in ("when_tainted", "if_vouched"):

@@ -34,6 +34,7 @@ class Tool:
     labels: tuple[str, ...] = ()
     fences: Fences | None = None  # schema, pin, paths, base, commands, hosts
     vouching: Vouching | None = None  # what it needs vouched, and what its result vouches for
+    when_failed: Literal["skip", "ask"] = "skip"
 
 
 MEMORY_SAVE = Tool("$fuseone.memory.save", "read", stall=False)

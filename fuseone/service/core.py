@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from fuseone.gate.draft import Draft, World
 from fuseone.gate.errors import NotFoundError
+from fuseone.gate.revisions import REVISION
 from fuseone.service.access.authentication import Authenticator, confirm
 from fuseone.service.callers import Caller
 from fuseone.service.process.meter import Meter
@@ -88,7 +89,7 @@ async def _keys(settings: Settings, database: Database) -> Keys:
 async def _start_chain(work: UnitOfWork) -> None:
     """Loading the chain unwraps its key, which proves that the keys are this database's."""
     if await work.run(acts.INSTALLATION) is None:
-        work.create(acts.INSTALLATION).seal(acts.InstallationStarted())
+        work.create(acts.INSTALLATION).seal(acts.InstallationStarted(REVISION))
 
 
 def no_such_run() -> NotFoundError:

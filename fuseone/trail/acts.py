@@ -19,6 +19,14 @@ HoldScope = Literal["subject", "run"]
 
 class InstallationStarted(Data, frozen=True):
     kind = "installation_started"
+    revision: int = 1
+
+
+class GateUpgraded(Data, frozen=True):
+    """From here on, decisions are made by this revision of the Gate's logic, or a later one."""
+
+    kind = "gate_upgraded"
+    revision: int
 
 
 class TokenCreated(Data, frozen=True):

@@ -83,6 +83,7 @@ class GateDecided(Data, frozen=True):
     would: tuple[Would, ...] = ()
     outside: Outside | None = None
     trace: str | None = None
+    revision: int = 1  # of the Gate's own logic
 
 
 class BudgetReserved(Data, frozen=True):
@@ -104,6 +105,8 @@ class ToolCalled(Data, frozen=True):
     labels: tuple[str, ...] = ()
     grant: int | None = None  # the position of the grant that it used
     keyed: bool = False
+    place: str | None = None  # a mark of where on the caller's machine it acts
+    alongside: bool = False  # an equal release in this run may have had its effect too
 
 
 class ToolAnswered(Data, frozen=True):
@@ -122,6 +125,7 @@ class ToolAnswered(Data, frozen=True):
     late: bool = False
     subjects: Content | None = None
     vouches: tuple[str, ...] = ()
+    contradicts: Literal["no_effect", "done"] | None = None  # the outcome that was on record
 
 
 class ModelCalled(Data, frozen=True):
@@ -202,6 +206,7 @@ class ApprovalRequested(Data, frozen=True):
     rules: tuple[str, ...]  # every rule that asked
     expires_s: int
     effect: Effect | None = None  # absent where the question is the run's spend, not a call
+    terms: str | None = None  # a mark of the call and all else that changes what it does
 
 
 class ApprovalDecided(Data, frozen=True):
@@ -211,6 +216,7 @@ class ApprovalDecided(Data, frozen=True):
     scope: Literal["call", "tool"] = "call"
     note: Content | None = None
     self_approved: bool = False
+    covered_by: int | None = None  # the approval of the whole tool, where nobody saw this call
 
 
 class GrantsDeclared(Data, frozen=True):

@@ -81,6 +81,7 @@ class Earlier(Part, frozen=True):
     step: int
     outcome: Outcome
     result: str | None = None  # the result's ref
+    elsewhere: bool = False  # it acted in another folder, or on other files
 
 
 class Outside(Part, frozen=True):

@@ -227,6 +227,7 @@ def _seal_decision(
         would=decision.would,
         outside=_worth_sealing(ctx.outside, finding),
         trace=world.trace,
+        revision=ctx.revision,
         **question,
     )
     step = run.seal(decided)

@@ -1,6 +1,7 @@
 """The installation's own chain: which policy, halts and wrapping key are in force."""
 
 from fuseone.gate.fold.core import Fold, folds
+from fuseone.gate.revisions import FIRST_REVISION
 from fuseone.trail import acts
 from fuseone.trail.seal import Step
 
@@ -8,6 +9,13 @@ from fuseone.trail.seal import Step
 @folds(acts.InstallationStarted)
 def _started(fold: Fold, step: Step, data: acts.InstallationStarted) -> None:
     fold.state.agent, fold.state.started_ms = acts.INSTALLATION, step.at_ms
+    if data.revision > FIRST_REVISION:
+        fold.state.upgrades = ((0, data.revision),)
+
+
+@folds(acts.GateUpgraded)
+def _upgraded(fold: Fold, step: Step, data: acts.GateUpgraded) -> None:
+    fold.state.upgrades += ((step.at_ms, data.revision),)
 
 
 @folds(acts.PolicyLoaded)

@@ -6,6 +6,8 @@ import structlog
 
 from fuseone.gate.draft import Draft
 from fuseone.gate.errors import ConflictError
+from fuseone.gate.revisions import REVISION
+from fuseone.gate.state import RunState
 from fuseone.policy.loading import load_pack
 from fuseone.policy.model import Policy
 from fuseone.service.callers import SERVICE, Caller
@@ -40,10 +42,25 @@ async def publish(service: Service, who: Caller, policy: Policy) -> None:
 
 async def publish_folder(service: Service) -> None:
     """Raises PackError or ConflictError, and then the last good version stays in force."""
+    await _record_upgrade(service)
     policy = await asyncio.to_thread(load_pack, service.settings.policies)
     await publish(service, SERVICE, policy)
     service.policy_error = None
     log.info("policy_in_force", policy=policy.digest)
+
+
+async def _record_upgrade(service: Service) -> None:
+    """Marks when this release began to decide, so that no later decision passes for an old one."""
+
+    def is_due(chain: RunState) -> bool:
+        return all(revision < REVISION for _, revision in chain.upgrades)
+
+    async def operation(work: UnitOfWork, chain: Draft) -> None:
+        if is_due(chain.state):
+            chain.seal(acts.GateUpgraded(REVISION))
+
+    if is_due(service.ledger.installation):
+        await service.act(SERVICE, operation)
 
 
 def report_broken(service: Service, error: Exception) -> None:
