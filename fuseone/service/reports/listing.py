@@ -6,7 +6,7 @@ from typing import Annotated, Literal, LiteralString
 
 from msgspec import Meta, Struct
 
-from fuseone.gate.describe import is_idle, summarise
+from fuseone.gate.describe import estimated_part, is_idle, summarise
 from fuseone.gate.requests import Id, Name, Request
 from fuseone.gate.state import RunState, Status
 from fuseone.service.callers import READERS, Caller
@@ -53,6 +53,7 @@ class RunLine(Struct):
     started_at: str
     active_at: str
     parent: str | None
+    estimated: str | None = None  # the part of `cost` that is an estimate, if any turn's is
 
 
 class RunPage(Struct):
@@ -115,4 +116,5 @@ def describe_line(state: RunState, now_ms: int) -> RunLine:
         started_at=to_time(state.started_ms),
         active_at=to_time(state.active_ms),
         parent=state.parent,
+        estimated=estimated_part(state),
     )
