@@ -27,6 +27,7 @@ class DecisionContext(Struct, frozen=True):
     outside: Outside
     latest: Policy | None = None  # today's policy, where the run started under another
     revision: int = REVISION  # an earlier one only where a recorded decision is made again
+    caller_name: str = ""
 
 
 class Call(Struct, frozen=True):
@@ -54,6 +55,8 @@ class Finding(Struct, frozen=True):
     earlier: Earlier | None = None
     approval: int | None = None
     grant: int | None = None
+    approvers: tuple[str, ...] = ()  # on an ask: the groups whose members may answer
+    quorum: int = 1  # on an ask: how many principals must approve
 
 
 class RuleResults(Struct, frozen=True):
@@ -124,3 +127,5 @@ class Decision(Struct, frozen=True):
     grant: int | None = None
     tightened: bool = False
     moot: int | None = None  # a pending approval of this call, which an allow makes needless
+    asks: tuple[Finding, ...] = ()  # every finding that asks for a person
+    tells: tuple[str, ...] = ()  # refs of what those who answered its approval told the model

@@ -10,11 +10,13 @@ from msgspec import Struct, field
 from fuseone.trail.acts import HaltSet
 from fuseone.trail.kinds import GateDecided, OutcomeUnknown, RunSlept
 from fuseone.trail.parts import (
+    Cause,
     Ceilings,
     Effect,
     Grant,
     Limit,
     Outcome,
+    Reason,
     StageStatus,
     Stall,
 )
@@ -34,6 +36,7 @@ class Stop(Record):
     because: tuple[int, ...] = ()
     ceiling: Limit | None = None
     stall: Stall | None = None
+    cause: Cause | None = None
 
 
 class Series(Record):
@@ -58,6 +61,7 @@ class Invocation(Record):
     turns: int = 0
     cost_micros: int = 0
     used_up: Literal["turns", "allowance"] | None = None
+    items: int = 1  # each brings its own continuations
 
 
 class RunState(Record):
@@ -96,6 +100,7 @@ class RunState(Record):
     threshold: int | None = None  # the approval that asked about `ask_at`
     threshold_passed: bool = False
     invocation: Invocation | None = None
+    charging: tuple[str, ...] = ()  # tools that have cost money though nothing was held
 
     tainted_by: int | None = None  # the first step that brought outside content in
     tainted_through: str | None = None  # its tool, `$input`, `$message`, `$parent` and so on
@@ -119,6 +124,7 @@ class RunState(Record):
     pending: tuple[int, ...] = ()
     trusted: dict[str, tuple[int, tuple[str, ...]]] = field(default_factory=dict)
     sleep: RunSlept | None = None
+    tells: tuple[str, ...] = ()  # refs of people's words that the next decision carries
 
     stage: str | None = None
     stages: tuple[StageState, ...] = ()
@@ -223,6 +229,14 @@ class Repeats(Fact, tag="r"):
     series: Series
 
 
+class Vote(Record):
+    """One principal's approval of a request that names groups or a quorum."""
+
+    by: str
+    step: int
+    groups: tuple[str, ...] = ()
+
+
 class Approval(Fact, tag="a"):
     step: int
     call: str
@@ -237,6 +251,9 @@ class Approval(Fact, tag="a"):
     terms: str | None = None  # absent where release 1.0.0 asked
     covered: bool = False  # approved only as part of the whole tool
     told: bool = False  # a decision has told the agent that it expired
+    reasons: tuple[Reason, ...] = ()
+    votes: tuple[Vote, ...] = ()
+    tells: tuple[str, ...] = ()
 
 
 class Vouch(Fact, tag="v"):

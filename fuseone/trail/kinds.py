@@ -4,6 +4,7 @@ from typing import Literal
 
 from fuseone.trail.parts import (
     Action,
+    Cause,
     Ceilings,
     Content,
     Data,
@@ -16,6 +17,7 @@ from fuseone.trail.parts import (
     Link,
     Outside,
     Prompt,
+    Reason,
     Stall,
     ToolUses,
     Usage,
@@ -44,6 +46,7 @@ class RunStarted(Data, frozen=True):
     workspace: str | None = None
     vouches: tuple[str, ...] = ()
     trace: str | None = None
+    continues_for: int | None = None  # the items that each bring their own continuations
 
 
 class MessageReceived(Data, frozen=True):
@@ -84,6 +87,8 @@ class GateDecided(Data, frozen=True):
     outside: Outside | None = None
     trace: str | None = None
     revision: int = 1  # of the Gate's own logic
+    tells: tuple[str, ...] = ()  # refs of people's words that the answer carried to the model
+    token_allows: tuple[str, ...] = ()  # the token's models, where only the agent's list refused
 
 
 class BudgetReserved(Data, frozen=True):
@@ -126,6 +131,7 @@ class ToolAnswered(Data, frozen=True):
     subjects: Content | None = None
     vouches: tuple[str, ...] = ()
     contradicts: Literal["no_effect", "done"] | None = None  # the outcome that was on record
+    unheld: bool = False  # it cost money, though nothing was held for it
 
 
 class ModelCalled(Data, frozen=True):
@@ -176,6 +182,7 @@ class ProviderFailed(Data, frozen=True):
     provider_tools: tuple[ToolUses, ...] = ()
     unpriced: bool = False
     estimated: tuple[Doubt, ...] = ()
+    cancelled: bool = False  # the caller gave the turn up, so the provider is not at fault
 
 
 class DeadlineExtended(Data, frozen=True):
@@ -207,6 +214,18 @@ class ApprovalRequested(Data, frozen=True):
     expires_s: int
     effect: Effect | None = None  # absent where the question is the run's spend, not a call
     terms: str | None = None  # a mark of the call and all else that changes what it does
+    reasons: tuple[Reason, ...] = ()  # given where the decision alone does not say it all
+
+
+class ApprovalAnswered(Data, frozen=True):
+    """One person approved, and the request waits for more."""
+
+    kind = "approval_answered"
+    approval: int
+    groups: tuple[str, ...] = ()  # those of theirs that the request names
+    note: Content | None = None
+    tell: Content | None = None
+    self_approved: bool = False
 
 
 class ApprovalDecided(Data, frozen=True):
@@ -217,6 +236,8 @@ class ApprovalDecided(Data, frozen=True):
     note: Content | None = None
     self_approved: bool = False
     covered_by: int | None = None  # the approval of the whole tool, where nobody saw this call
+    groups: tuple[str, ...] = ()  # those of the actor's that the request names
+    tell: Content | None = None
 
 
 class GrantsDeclared(Data, frozen=True):
@@ -252,6 +273,12 @@ class ChildStarted(Data, frozen=True):
     child: str
 
 
+class ChildRefused(Data, frozen=True):
+    kind = "child_refused"
+    agent: str
+    code: Literal["child_not_allowed", "too_many_children", "too_many_levels", "family_too_large"]
+
+
 class StageStarted(Data, frozen=True):
     kind = "stage_started"
     stage: str
@@ -263,6 +290,7 @@ class StageEnded(Data, frozen=True):
     status: Literal["done", "failed", "skipped"]
     cause: Literal["reported", "stops_when", "skip_when", "condition_error", "run_ended"]
     note: Content | None = None
+    empty: bool = False  # a required stage is done, and took no turn
 
 
 class RunSlept(Data, frozen=True):
@@ -292,6 +320,7 @@ class RunParked(Data, frozen=True):
     because: tuple[int, ...] = ()
     ceiling: Limit | None = None
     stall: Stall | None = None
+    cause: Cause | None = None
 
 
 class RunResumed(Data, frozen=True):
@@ -300,6 +329,7 @@ class RunResumed(Data, frozen=True):
     attempt: int | None = None  # given where it starts a new attempt
     note: Content | None = None
     self_approved: bool = False
+    tell: Content | None = None
 
 
 class RunFinished(Data, frozen=True):

@@ -110,6 +110,26 @@ class Stall(Part, frozen=True):
     digest: str
 
 
+class Cause(Part, frozen=True):
+    """Where a run was when it parked, and what failed."""
+
+    stage: str | None = None
+    model: str | None = None  # `provider/model`, where the provider failed
+    error: str | None = None  # its code
+    content: str | None = None  # the ref of what a person should read before resuming
+
+
+class Reason(Part, frozen=True):
+    """One finding that asks for a person, and who must answer it."""
+
+    rule: str
+    code: str
+    because: tuple[int, ...] = ()
+    argument: str | None = None
+    approvers: tuple[str, ...] = ()  # groups; empty where any approver may answer
+    quorum: int = 1
+
+
 class Usage(Part, frozen=True):
     """Token counts in which no token appears twice."""
 
