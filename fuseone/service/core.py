@@ -18,6 +18,7 @@ from fuseone.store.append.ledger import Ledger
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.database import Database
 from fuseone.store.keys import Keys, KeysError
+from fuseone.store.queries.runs import has_runs
 from fuseone.trail import acts
 
 T = TypeVar("T")
@@ -75,7 +76,7 @@ async def open_service(settings: Settings, url: str) -> AsyncIterator[Service]:
 
 
 async def _keys(settings: Settings, database: Database) -> Keys:
-    if not await database.fetch("SELECT 1 FROM runs LIMIT 1"):
+    if not await has_runs(database):
         Keys.create(settings.keys)
     try:
         return Keys(settings.keys)

@@ -4,7 +4,6 @@ import hmac
 import os
 from base64 import b64decode, b64encode
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import Self
 
 import httpx
@@ -14,6 +13,7 @@ from msgspec import Struct
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
 from fuseone.service.settings import SettingsError
+from fuseone.store.queries.webhooks import Backlog, backlog
 from fuseone.trail.kinds import ApprovalRequested, GateDecided, RunParked
 from fuseone.trail.seal import Step, to_time
 
@@ -39,12 +39,6 @@ class Event(Struct):
     timestamp: str
     text: str  # chat services show this field as a message
     data: About
-
-
-class Backlog(Struct):
-    waiting: int
-    oldest: datetime | None
-    failure: str | None  # why the oldest that has failed did so
 
 
 @dataclass(frozen=True)
@@ -116,9 +110,4 @@ async def webhook_backlog(service: Service, who: Caller) -> Backlog | None:
     who.require_everywhere("auditor")
     if Webhook.from_environment() is None:
         return None
-    rows = await service.reports.fetch(
-        "SELECT count(*), min(at),"
-        " (SELECT failure FROM unannounced WHERE failure IS NOT NULL ORDER BY at LIMIT 1)"
-        " FROM unannounced"
-    )
-    return Backlog(*rows[0])
+    return await backlog(service.reports)

@@ -4,8 +4,17 @@ from cryptography.exceptions import InvalidTag
 
 from fuseone.gate.draft import split_ref
 from fuseone.store.append.unit_of_work import UnitOfWork
+from fuseone.store.keys import RunKey
 from fuseone.trail.kinds import ContentErased
 from fuseone.trail.seal import Step, read_step
+
+
+def decrypt(key: RunKey | None, ref: str, ciphertext: bytes) -> bytes | None:
+    """All content is decrypted here. None where the key is gone or the bytes are damaged."""
+    try:
+        return key.decrypt(ref, ciphertext) if key else None
+    except InvalidTag:
+        return None
 
 
 async def read_content(work: UnitOfWork, ref: str) -> bytes | None:
@@ -16,10 +25,7 @@ async def read_content(work: UnitOfWork, ref: str) -> bytes | None:
         " WHERE run_id = %s AND contents.seq = %s AND field = %s AND key IS NOT NULL",
         [run, seq, field],
     )
-    try:
-        return work.ledger.keys.run_key(run, rows[0][1]).decrypt(ref, rows[0][0]) if rows else None
-    except InvalidTag:
-        return None
+    return decrypt(work.ledger.keys.run_key(run, rows[0][1]), ref, rows[0][0]) if rows else None
 
 
 async def erasure_of(work: UnitOfWork, ref: str) -> Step | None:

@@ -14,6 +14,7 @@ from fuseone.gate.commands.steering import AXES
 from fuseone.gate.errors import NotFoundError
 from fuseone.service.access.tokens import names_of
 from fuseone.service.evidence.auditing import verify_run
+from fuseone.service.evidence.log import require_visible
 from fuseone.service.process.subprocesses import SCANNING
 from fuseone.service.reports import trails
 from fuseone.service.runs.approvals import describe_approvals
@@ -32,7 +33,7 @@ class Here(NamedTuple):
 async def run_page(visit: Visit, id: str) -> Response[Any]:
     """`step` picks the page of the trail. A live page gives the last step that it has `seen`."""
     seen = _number(visit.query("seen"))
-    if seen and seen == await trails.length_of(visit.service, visit.who, id):
+    if seen and seen == await require_visible(visit.service, visit.who, id):
         return Response(None, status_code=204)
     return await show_run(id, "", visit)
 
@@ -124,7 +125,7 @@ async def step_bytes(visit: Visit, id: str, seq: int) -> Response[Any]:
 @get("/runs/{id:str}/seals")
 async def seals(visit: Visit, id: str) -> Response[str]:
     service, who = visit.service, visit.who
-    if await trails.length_of(service, who, id) <= QUICKLY_VERIFIED_STEPS:
+    if await require_visible(service, who, id) <= QUICKLY_VERIFIED_STEPS:
         check = await verify_run(service, who, id)
     else:
         check = await SCANNING.operate(service, verify_run, who, id)

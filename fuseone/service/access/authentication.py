@@ -7,13 +7,8 @@ from fuseone.gate.errors import TooManyError, UnauthenticatedError
 from fuseone.service.callers import Caller
 from fuseone.store.append.ledger import Ledger
 from fuseone.store.append.unit_of_work import UnitOfWork
+from fuseone.store.queries.access import is_unrevoked, tokens
 from fuseone.trail.seal import from_datetime
-
-_FIND = """
-    SELECT principal_id, name, roles, agents, models, tokens.id, rate_per_s, expires_at
-    FROM tokens JOIN principals ON principals.id = principal_id
-    WHERE hash = %s AND revoked_at IS NULL
-"""
 
 
 def hash_token(token: bytes) -> bytes:
@@ -46,13 +41,13 @@ class Authenticator:
         return who
 
     async def _load(self, hash: bytes, epoch: int) -> Caller:
-        rows = await self._ledger.database.fetch(_FIND, [hash])
-        if not rows:
-            raise refused()
-        id, name, roles, agents, models, token, rate, expires = rows[0]
-        expires_ms = from_datetime(expires) if expires else None
-        scope = (frozenset(roles), frozenset(agents), tuple(models))
-        return Caller(id, name, *scope, token, rate, expires_ms, epoch)
+        for token, name in await tokens(self._ledger.database, hash):
+            if not token.revoked_at:
+                expires_ms = from_datetime(token.expires_at) if token.expires_at else None
+                scope = (frozenset(token.roles), frozenset(token.agents), tuple(token.models))
+                limits = (token.rate_per_s, expires_ms, epoch)
+                return Caller(token.principal_id, name, *scope, token.id, *limits)
+        raise refused()
 
     def _spend_request(self, who: Caller, rate: int) -> None:
         now = monotonic()
@@ -65,7 +60,5 @@ class Authenticator:
 
 async def confirm(work: UnitOfWork, who: Caller) -> None:
     """The work will commit under its own epoch, so the token must be good in that one."""
-    if who.token and who.epoch != work.installation.seq:
-        query = "SELECT 1 FROM tokens WHERE id = %s AND revoked_at IS NULL"
-        if not await work.fetch(query, [who.token]):
-            raise refused()
+    if who.token and who.epoch != work.installation.seq and not await is_unrevoked(work, who.token):
+        raise refused()

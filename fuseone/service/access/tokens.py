@@ -14,6 +14,9 @@ from fuseone.service.access.authentication import hash_token
 from fuseone.service.callers import Caller, Role
 from fuseone.service.core import Service, is_run_id
 from fuseone.store.append.unit_of_work import UnitOfWork
+from fuseone.store.queries import access
+from fuseone.store.queries.sql import add
+from fuseone.store.tables import TokenRow
 from fuseone.trail import acts
 from fuseone.trail.seal import to_datetime, to_time
 
@@ -56,12 +59,7 @@ class TokenList(Struct):
 
 async def principal_named(work: UnitOfWork, name: str) -> str:
     """The principal's opaque id, made on first use."""
-    rows = await work.fetch(
-        "INSERT INTO principals (id, name) VALUES (%s, %s)"
-        " ON CONFLICT (name) DO UPDATE SET name = excluded.name RETURNING id",
-        [f"p{secrets.token_hex(6)}", name],
-    )
-    return str(rows[0][0])
+    return await access.principal_named(work, name, f"p{secrets.token_hex(6)}")
 
 
 async def create_token(service: Service, who: Caller, request: NewToken) -> MadeToken:
@@ -75,11 +73,18 @@ async def create_token(service: Service, who: Caller, request: NewToken) -> Made
     async def operation(work: UnitOfWork, chain: Draft) -> MadeToken:
         principal, rate = await principal_named(work, request.name), request.rate_per_s
         ends_ms = chain.now_ms + request.expires_in_s * 1000 if request.expires_in_s else None
-        times = [to_datetime(chain.now_ms), ends_ms and to_datetime(ends_ms)]
-        await work.fetch(
-            "INSERT INTO tokens VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s)",
-            [id, hash_token(token.encode()), principal, roles, agents, models, rate, *times],
+        row = TokenRow(
+            id=id,
+            hash=hash_token(token.encode()),
+            principal_id=principal,
+            roles=list(roles),
+            agents=agents,
+            models=models,
+            rate_per_s=rate,
+            created_at=to_datetime(chain.now_ms),
+            expires_at=to_datetime(ends_ms) if ends_ms else None,
         )
+        await add(work, row)
         scope = (tuple(roles), tuple(agents), tuple(models))
         chain.seal(
             acts.TokenCreated(id, principal, *scope, rate, to_time(ends_ms) if ends_ms else None)
@@ -91,22 +96,22 @@ async def create_token(service: Service, who: Caller, request: NewToken) -> Made
 
 async def list_tokens(service: Service, who: Caller) -> TokenList:
     who.require_everywhere("auditor")
-    rows = await service.reports.fetch(
-        "SELECT tokens.id, name, principal_id, roles, agents, models, rate_per_s,"
-        " created_at, expires_at, revoked_at"
-        " FROM tokens JOIN principals ON principals.id = principal_id ORDER BY created_at, 1"
-    )
-    return TokenList([TokenView(*row) for row in rows])
+    views = [
+        TokenView(
+            name=name,
+            principal=row.principal_id,
+            **row.model_dump(exclude={"hash", "principal_id"}),
+        )
+        for row, name in await access.tokens(service.reports)
+    ]
+    return TokenList(views)
 
 
 async def revoke_token(service: Service, who: Caller, id: str) -> TokenView:
     who.require_everywhere("admin")
 
     async def operation(work: UnitOfWork, chain: Draft) -> None:
-        query = (
-            "UPDATE tokens SET revoked_at = %s WHERE id = %s AND revoked_at IS NULL RETURNING id"
-        )
-        if is_run_id(id) and await work.fetch(query, [to_datetime(chain.now_ms), id]):
+        if is_run_id(id) and await access.revoke_token(work, id, to_datetime(chain.now_ms)):
             chain.seal(acts.TokenRevoked(id))
 
     await service.act(who, operation)
@@ -118,9 +123,5 @@ async def revoke_token(service: Service, who: Caller, id: str) -> TokenView:
 
 async def names_of(service: Service, actors: set[str]) -> dict[str, str]:
     """The names behind actors' ids."""
-    rows = await service.reports.fetch(
-        "SELECT id, coalesce(people.name, principals.name) FROM principals"
-        " LEFT JOIN people ON principal_id = id WHERE id = ANY(%s)",
-        [[*actors]],
-    )
-    return {acts.SERVICE: "the service", acts.OPERATOR: "the operator", **dict(rows)}
+    names = await access.names_of(service.reports, actors)
+    return {acts.SERVICE: "the service", acts.OPERATOR: "the operator", **names}

@@ -12,21 +12,17 @@ from fuseone.service.evidence.long_reads import long_read
 from fuseone.service.runs.subjects import subject_digest
 from fuseone.store.audit import totals
 from fuseone.store.audit.log import check_log, check_logged
+from fuseone.store.audit.overview import count_steps, log_backlog, require_own_keys
 from fuseone.store.audit.runs import Runs
-from fuseone.store.database import Connection, fetch
-from fuseone.store.keys import Keys, KeysError
+from fuseone.store.database import Connection
+from fuseone.store.keys import Keys
 from fuseone.store.log.walking import Progress, one_view, snapshot
 from fuseone.trail.acts import INSTALLATION
 from fuseone.trail.seal import to_time
 from fuseone.verifier.contents import explain_content
 from fuseone.verifier.history import explain_since, require_signed
 from fuseone.verifier.notes import Checkpoint
-from fuseone.verifier.report import CannotCheckError, Check, Fault, Report, count
-
-_BACKLOG = """
-    SELECT (SELECT count(DISTINCT run) FROM unlogged, unnest(run_ids) AS run),
-        (SELECT at_ms FROM checkpoints ORDER BY size DESC LIMIT 1)
-"""
+from fuseone.verifier.report import Check, Fault, Report, count
 
 
 class RunCheck(Struct):
@@ -60,14 +56,14 @@ async def verify_database(
     """Needs no service, which could not even open on some of the damage that this names."""
     report = Report()
     async with snapshot(url) as trail:
-        await _require_own(trail, keys)
+        await require_own_keys(trail, keys)
         require_signed(since, [*keys.verifier_keys, *keys.retired_keys])
-        [(total,)] = await fetch(trail, "SELECT coalesce(sum(seq), 0) FROM runs")
+        total = await count_steps(trail)
         runs = _walk(trail, keys, report, lambda done: progress(done, total) if progress else None)
         await runs.check()
         await _check_across(trail, runs, report)
         await check_log(trail, keys, since, report)
-        [(waiting, signed_ms)] = await fetch(trail, _BACKLOG)
+        waiting, signed_ms = await log_backlog(trail)
     if report.intact:
         _explain(report, waiting, signed_ms)
     explain_since(since, report)
@@ -76,27 +72,6 @@ async def verify_database(
 
 def _walk(trail: Connection, keys: Keys, report: Report, progress: Callable[[int], None]) -> Runs:
     return Runs(trail, keys, partial(subject_digest, keys), report, progress)
-
-
-async def _require_own(trail: Connection, keys: Keys) -> None:
-    """Other keys prove nothing either way. One sign that they fit makes any misfit a fault."""
-    wrapped = await fetch(
-        trail, "SELECT id, key FROM runs WHERE key IS NOT NULL ORDER BY id LIMIT 9"
-    )
-    notes = await fetch(trail, "SELECT note FROM checkpoints ORDER BY size DESC LIMIT 9")
-    if not (wrapped or notes or await fetch(trail, "SELECT FROM steps LIMIT 1")):
-        raise CannotCheckError("the database holds no installation")
-    keys.reload()  # after the snapshot was taken, so that they are no older than it
-    if any(note.startswith(f"{keys.secrets.origin}\n") for (note,) in notes):
-        return
-    failures = []
-    for run, key in wrapped:
-        try:
-            keys.run_key(run, key)
-        except KeysError as error:
-            failures.append(error)
-    if failures and len(failures) == len(wrapped):
-        raise failures[0]
 
 
 async def _check_across(trail: Connection, runs: Runs, report: Report) -> None:

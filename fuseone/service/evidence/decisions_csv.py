@@ -2,8 +2,6 @@
 
 from collections.abc import AsyncIterator
 
-from psycopg.rows import TupleRow
-
 from fuseone.gate.errors import ConflictError
 from fuseone.service.reports.spreadsheets import csv_rows
 from fuseone.store.log.bundles import Advance
@@ -18,7 +16,7 @@ COLUMNS = (
 
 
 async def decisions_csv(
-    steps: AsyncIterator[list[TupleRow]], made: ExportMade, advance: Advance
+    steps: AsyncIterator[list[tuple[str, int, bytes, bytes]]], made: ExportMade, advance: Advance
 ) -> AsyncIterator[bytes]:
     yield csv_rows([COLUMNS])
     agent = ""

@@ -24,7 +24,9 @@ from fuseone.store.log import tree
 from fuseone.store.log.bundles import Advance, Selection, Writer
 from fuseone.store.log.growth import log_waiting
 from fuseone.store.log.walking import Progress, snapshot
-from fuseone.trail.acts import INSTALLATION, ExportMade
+from fuseone.store.queries.runs import length_of
+from fuseone.store.queries.steps import notable_steps
+from fuseone.trail.acts import INSTALLATION, DatabaseRestored, ExportMade
 from fuseone.trail.seal import from_datetime, from_time, to_time
 from fuseone.verifier import lines
 
@@ -138,12 +140,11 @@ async def _put_on_record(service: Service, who: Caller, request: Extent) -> tupl
     async def operation(work: UnitOfWork, chain: Draft) -> tuple[int, ExportMade]:
         if start and from_time(start) > chain.now_ms:
             raise InvalidError("invalid_period", "`from` is in the future.")
-        head = await work.fetch("SELECT seq FROM runs WHERE id = %s", [request.run])
         made = ExportMade(
             scope="run" if request.run else "period" if start or end else "everything",
             form="bundle" if isinstance(request, NewExport) else "csv",
             run=request.run,
-            steps=head[0][0] if head else None,
+            steps=await length_of(work, who, request.run) if request.run else None,
             start=start,
             end=end,
             content=isinstance(request, NewExport) and request.content,
@@ -211,9 +212,6 @@ async def receipt(service: Service, steps: Sequence[tuple[str, int]]) -> bytes:
 async def list_restores(service: Service, who: Caller) -> Receipts:
     """A receipt for each restore on record, newest first."""
     who.require_everywhere("auditor")
-    rows = await service.reports.fetch(
-        "SELECT run_id, seq FROM notable WHERE kind = 'database_restored'"
-        " ORDER BY seq DESC LIMIT %s",
-        [MOST_RESTORES],
-    )
-    return Receipts([(await receipt(service, [(run, seq)])).decode() for run, seq in rows])
+    steps = await notable_steps(service.reports, INSTALLATION, DatabaseRestored)
+    places = [(step.run, step.seq) for step in reversed(steps[-MOST_RESTORES:])]
+    return Receipts([(await receipt(service, [place])).decode() for place in places])

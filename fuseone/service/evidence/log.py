@@ -8,12 +8,14 @@ from msgspec import Meta, Struct
 from fuseone.gate.draft import Draft
 from fuseone.gate.errors import InvalidError, NotFoundError
 from fuseone.gate.requests import Request
-from fuseone.service.callers import Caller
+from fuseone.service.callers import READERS, Caller
 from fuseone.service.core import Service, is_run_id, no_such_run
 from fuseone.store.append.unit_of_work import UnitOfWork
-from fuseone.store.database import Connection, fetch
+from fuseone.store.database import Connection
 from fuseone.store.log import tree
 from fuseone.store.log.growth import log_waiting
+from fuseone.store.queries.evidence import checkpoints_before, count_unlogged
+from fuseone.store.queries.runs import length_of
 from fuseone.trail.acts import INSTALLATION, DatabaseRestored
 from fuseone.trail.seal import to_datetime
 from fuseone.verifier.entries import head_entry
@@ -94,23 +96,21 @@ async def get_checkpoint(service: Service, who: Caller) -> Checkpoint:
 
 async def list_checkpoints(service: Service, who: Caller, query: CheckpointRange) -> CheckpointPage:
     who.require("auditor")
-    rows = await service.reports.fetch(
-        "SELECT size, at_ms, note FROM checkpoints WHERE size < %s ORDER BY size DESC LIMIT %s",
-        [query.before or 2**53, query.limit + 1],
-    )
-    page = [CheckpointView(size, to_datetime(at_ms), note) for size, at_ms, note in rows]
+    page = await _checkpoints(service, query.before, query.limit + 1)
     more = len(page) > query.limit
     return CheckpointPage(page[: query.limit], page[-2].size if more else None)
+
+
+async def _checkpoints(service: Service, before: int | None, limit: int) -> list[CheckpointView]:
+    rows = await checkpoints_before(service.reports, before, limit)
+    return [CheckpointView(row.size, to_datetime(row.at_ms), row.note) for row in rows]
 
 
 async def log_status(service: Service, who: Caller) -> LogStatus:
     keys = service.keys
     keys.reload()
-    rows = await service.reports.fetch(
-        "SELECT size, at_ms, note FROM checkpoints ORDER BY size DESC LIMIT 1"
-    )
-    latest = CheckpointView(rows[0][0], to_datetime(rows[0][1]), rows[0][2]) if rows else None
-    [(waiting,)] = await service.reports.fetch("SELECT count(*) FROM unlogged")
+    latest = next(iter(await _checkpoints(service, None, 1)), None)
+    waiting = await count_unlogged(service.reports)
     held = keys.secrets
     return LogStatus(held.origin, keys.names("signing"), held.retired, latest, waiting)
 
@@ -143,20 +143,23 @@ async def prove_inclusion(
     return InclusionProof(run, seq, seal.hex(), entry, position, size, proof)
 
 
-async def require_visible(service: Service, who: Caller, run: str) -> None:
-    """Does not decode the run, so that it works on one that was tampered with."""
+async def require_visible(service: Service, who: Caller, run: str) -> int:
+    """Returns the run's length. Does not decode it, so works on one that was tampered with."""
     if run == INSTALLATION:
         who.require_everywhere("auditor")
-        return
-    who.require("auditor", "approver", "integrator")
-    query = "SELECT agent FROM runs WHERE id = %s"
-    rows = await service.reports.fetch(query, [run]) if is_run_id(run) else []
-    if not (rows and who.sees(rows[0][0])):
+    who.require(*READERS)
+    length = (
+        await length_of(service.reports, who, run)
+        if is_run_id(run) or run == INSTALLATION
+        else None
+    )
+    if length is None:
         raise no_such_run()
+    return length
 
 
 async def _size(connection: Connection, asked: int | None) -> int:
-    [(size,)] = await fetch(connection, "SELECT coalesce(max(size), 0) FROM checkpoints")
+    size = await tree.logged_size(connection)
     if asked and asked > size:
         raise InvalidError("invalid_size", f"The log has {size} leaves, not {asked}.")
     return asked or size

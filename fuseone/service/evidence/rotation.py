@@ -7,24 +7,11 @@ from fuseone.service.core import Service
 from fuseone.service.evidence.log import cover_all
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.log.walking import Progress
-from fuseone.trail.acts import KeyAdded, KeyRetired, KeyUse
-from fuseone.trail.seal import read_step
+from fuseone.store.queries.evidence import count_keys_not_under, keys_not_under, replace_keys
+from fuseone.store.queries.steps import notable_steps
+from fuseone.trail.acts import INSTALLATION, KeyAdded, KeyRetired, KeyUse
 
 _KEYS_AT_A_TIME = 200
-
-_UNDER_OTHERS = "FROM runs WHERE substr(key, 1, length(%(id)s::bytea)) <> %(id)s"
-# Locked in the order that commits use. Comparing the old key keeps an erasure from being undone.
-_REPLACE = """
-    WITH locked AS (SELECT id FROM runs WHERE id = ANY(%(ids)s) ORDER BY id FOR NO KEY UPDATE)
-    UPDATE runs SET key = new
-    FROM locked JOIN unnest(%(ids)s::text[], %(old)s::bytea[], %(new)s::bytea[]) AS k (id, old, new)
-        USING (id)
-    WHERE runs.id = locked.id AND key = old
-"""
-_ADDED = """
-    SELECT body, seal FROM notable JOIN steps USING (run_id, seq)
-    WHERE kind = 'key_added' ORDER BY seq
-"""
 
 
 async def rotate(
@@ -76,7 +63,7 @@ async def retire(
 
 async def _in_use(work: UnitOfWork, use: KeyUse) -> str:
     """The newest key on record that is at hand, or else the oldest at hand."""
-    added = [read_step(body, seal).data for body, seal in await work.fetch(_ADDED)]
+    added = [step.read().data for step in await notable_steps(work, INSTALLATION, KeyAdded)]
     held = work.ledger.keys.names(use)
     named = [each.key for each in added if isinstance(each, KeyAdded) and each.use == use]
     if named and named[-1] not in held and use == "wrapping":
@@ -86,15 +73,11 @@ async def _in_use(work: UnitOfWork, use: KeyUse) -> str:
 
 async def _rewrap(service: Service, name: str, progress: Progress | None) -> None:
     """Returns only once no run's key is wrapped by another."""
-    database, done = service.database, 0
-    scope = {"id": bytes.fromhex(name), "most": _KEYS_AT_A_TIME}
-    page = f"SELECT id, key {_UNDER_OTHERS} AND id > %(after)s ORDER BY id LIMIT %(most)s"
-    while left := (await database.fetch(f"SELECT count(*) {_UNDER_OTHERS}", scope))[0][0]:
+    database, key_id, done = service.database, bytes.fromhex(name), 0
+    while left := await count_keys_not_under(database, key_id):
         total, after = done + left, ""
-        while rows := await database.fetch(page, {**scope, "after": after}):
-            ids, old = map(list, zip(*rows, strict=True))
-            new = [service.keys.rewrap(run, wrapped, name) for run, wrapped in rows]
-            await database.fetch(_REPLACE, {"ids": ids, "old": old, "new": new})
-            done, after = done + len(rows), ids[-1]
+        while rows := await keys_not_under(database, key_id, after, _KEYS_AT_A_TIME):
+            await replace_keys(database, {row: service.keys.rewrap(*row, name) for row in rows})
+            done, after = done + len(rows), rows[-1].run
             if progress:
                 progress(done, total)

@@ -14,25 +14,11 @@ from fuseone.service.core import Service
 from fuseone.service.evidence.auditing import verify_everything
 from fuseone.service.process.subprocesses import VERIFYING
 from fuseone.store.keys import KeysError
+from fuseone.store.queries import evidence
 from fuseone.verifier.report import CannotCheckError, Report
 
 BEAT_S = 5
 FAULTS_SHOWN = 100
-
-# One that has missed several beats has lost its process.
-_UNDER_WAY = """
-    verification.report IS NULL AND verification.failure IS NULL
-    AND verification.seen_at > now() - interval '30 s'
-"""
-_CLAIM = f"""
-    INSERT INTO verification (started_by, started_at, seen_at) VALUES (%s, now(), now())
-    ON CONFLICT (single) DO UPDATE SET started_by = excluded.started_by,
-        started_at = now(), seen_at = now(), report = NULL, failure = NULL
-    WHERE NOT ({_UNDER_WAY}) RETURNING started_at
-"""
-_NOTE = """
-    UPDATE verification SET seen_at = now(), report = %s::jsonb, failure = %s WHERE started_at = %s
-"""
 
 _tasks: set[asyncio.Task[None]] = set()  # the event loop holds them only weakly
 
@@ -49,22 +35,23 @@ class Verification(Struct):
 async def start_verification(service: Service, who: Caller) -> None:
     """Does nothing while one is under way."""
     who.require_everywhere("auditor")
-    for (started_at,) in await service.reports.fetch(_CLAIM, [who.id]):
+    if started_at := await evidence.begin_verification(service.reports, who.id):
         task = asyncio.create_task(_follow(service, who, started_at))
         _tasks.add(task)
         task.add_done_callback(_tasks.discard)
 
 
 async def _follow(service: Service, who: Caller, started_at: datetime) -> None:
-    async def note(report: str | None = None, failure: str | None = None) -> None:
+    async def note(report: Report | None = None, failure: str | None = None) -> None:
         with suppress(UnavailableError):
-            await service.reports.fetch(_NOTE, [report, failure, started_at])
+            fields = msgspec.to_builtins(report)
+            await evidence.note_verification(service.reports, started_at, fields, failure)
 
     work = asyncio.create_task(VERIFYING.operate(service, _verify, who))
     while not (await asyncio.wait([work], timeout=BEAT_S))[0]:
         await note()
     try:
-        await note(report=msgspec.json.encode(work.result()).decode())
+        await note(report=work.result())
     except ProblemError as error:
         await note(failure=error.detail)
 
@@ -80,12 +67,9 @@ async def _verify(service: Service, who: Caller) -> Report:
 
 async def last_verification(service: Service, who: Caller) -> Verification | None:
     who.require_everywhere("auditor")
-    rows = await service.reports.fetch(
-        f"SELECT started_by, started_at, seen_at, {_UNDER_WAY}, report, failure FROM verification"
-    )
-    if not rows:
+    if not (last := await evidence.last_verification(service.reports)):
         return None
-    by, started_at, seen_at, under_way, report, failure = rows[0]
-    name = (await names_of(service, {by}))[by]
-    found = msgspec.convert(report, Report | None)
-    return Verification(name, started_at, seen_at, under_way, found, failure)
+    row, under_way = last
+    name = (await names_of(service, {row.started_by}))[row.started_by]
+    found = msgspec.convert(row.report, Report | None)
+    return Verification(name, row.started_at, row.seen_at, under_way, found, row.failure)

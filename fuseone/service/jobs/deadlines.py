@@ -12,6 +12,7 @@ from fuseone.service.core import Service
 from fuseone.service.jobs import every
 from fuseone.service.process.logs import log_crash
 from fuseone.store.append.unit_of_work import UnitOfWork
+from fuseone.store.queries.facts import due_facts
 from fuseone.trail.acts import SERVICE
 
 BATCH = 200
@@ -26,11 +27,7 @@ async def expire_due(service: Service, set_aside: dict[str, float]) -> bool:
     """A run whose stored state is damaged is set aside for a while, to hold up no other."""
     for id in [id for id, until in set_aside.items() if until < monotonic()]:
         del set_aside[id]
-    rows = await service.database.fetch(
-        "SELECT run_id, key FROM facts WHERE due_ms <= %s AND run_id <> ALL(%s)"
-        " ORDER BY due_ms LIMIT %s",
-        [int(time() * 1000), list(set_aside), BATCH],
-    )
+    rows = await due_facts(service.database, int(time() * 1000), set_aside, BATCH)
 
     async def attempt(id: str, keys: list[str]) -> None:
         try:
@@ -41,8 +38,8 @@ async def expire_due(service: Service, set_aside: dict[str, float]) -> bool:
             set_aside[id] = monotonic() + SET_ASIDE_S
             log_crash("deadline_failed", error, run=id)
 
-    by_run = groupby(sorted(rows), key=lambda row: row[0])
-    await asyncio.gather(*[attempt(id, [key for _, key in due]) for id, due in by_run])
+    by_run = groupby(sorted(rows), key=lambda row: row.run)
+    await asyncio.gather(*[attempt(id, [row.key for row in due]) for id, due in by_run])
     return len(rows) == BATCH
 
 

@@ -8,6 +8,7 @@ from time import monotonic
 from fuseone.service.core import Service
 from fuseone.service.jobs import every
 from fuseone.service.reports.workers import REPORT_EVERY_S, Report, store_report
+from fuseone.store.queries.health import forget_workers
 
 
 async def run(service: Service) -> None:
@@ -16,9 +17,7 @@ async def run(service: Service) -> None:
 
     async def report() -> None:
         if not history:
-            await service.database.fetch(
-                "DELETE FROM workers WHERE seen_at < now() - interval '1 h'"
-            )
+            await forget_workers(service.database, silent_s=3600)
         history.append((monotonic(), list(meter.latencies)))
         then, before = history[0]
         recent = [now - old for now, old in zip(meter.latencies, before, strict=True)]

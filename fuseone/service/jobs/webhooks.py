@@ -10,40 +10,21 @@ import structlog
 from fuseone.service.core import Service
 from fuseone.service.jobs import every
 from fuseone.service.webhook import Webhook, announcement
-from fuseone.trail.seal import Step, read_step
+from fuseone.store.queries import webhooks as outbox
+from fuseone.trail.seal import Step
 
 AT_ONCE = 16
 TIMEOUT_S = 10
 LONGEST_PAUSE_S = 600
 GIVE_UP_AFTER_S = 3 * 86_400
 
-# No lock is held while sending. An event is leased, and comes due again if its sender dies.
-_LEASE = """
-    WITH due AS MATERIALIZED (
-        SELECT run_id, seq FROM unannounced WHERE due_at <= now()
-        ORDER BY due_at LIMIT %s FOR UPDATE SKIP LOCKED
-    ), leased AS (
-        UPDATE unannounced SET attempts = attempts + 1, due_at = now() + interval '30 s'
-        WHERE (run_id, seq) IN (SELECT * FROM due) RETURNING run_id, seq, attempts
-    )
-    SELECT step.body, step.seal, before.body, before.seal, agent, attempts FROM leased
-    JOIN runs ON id = leased.run_id
-    JOIN steps AS step ON step.run_id = id AND step.seq = leased.seq
-    JOIN steps AS before ON before.run_id = id AND before.seq = leased.seq - 1
-"""
-_PUT_OFF = """
-    UPDATE unannounced SET failure = %s, due_at = now() + %s * interval '1 s'
-    WHERE run_id = %s AND seq = %s
-"""
-# The hour leaves time for a replica that has a webhook, while the setting is being rolled out.
-_DISCARD = "DELETE FROM unannounced WHERE attempts = 0 AND at < now() - interval '1 h'"
-
 log = structlog.get_logger()
 
 
 async def run(service: Service) -> None:
     async def discard() -> None:
-        await service.reports.fetch(_DISCARD)
+        # The hour leaves time for a replica that has a webhook, while the setting is rolled out.
+        await outbox.discard_untried(service.reports, older_s=3600)
 
     webhook = Webhook.from_environment()
     if webhook is None:
@@ -61,10 +42,8 @@ async def announce_due(service: Service, webhook: Webhook, http: httpx.AsyncClie
         headers = webhook.headers(step, body, int(time()))
         await _settle(service, step, attempts, await _send(http, webhook.url, headers, body))
 
-    rows = await service.reports.fetch(_LEASE, [AT_ONCE])
-    await asyncio.gather(
-        *(announce(read_step(*row[:2]), read_step(*row[2:4]), *row[4:]) for row in rows)
-    )
+    rows = await outbox.lease(service.reports, AT_ONCE)
+    await asyncio.gather(*(announce(*row) for row in rows))
     return len(rows) == AT_ONCE
 
 
@@ -87,9 +66,8 @@ async def _settle(service: Service, step: Step, attempts: int, failure: str | No
     if failure and time() - step.at_ms / 1000 < GIVE_UP_AFTER_S:
         log.warning("webhook_failed", **place)
         pause_s = min(2 ** (attempts - 1), LONGEST_PAUSE_S)
-        await service.reports.fetch(_PUT_OFF, [failure, pause_s, step.run, step.seq])
+        await outbox.put_off(service.reports, step, failure, pause_s)
         return
     if failure:
         log.error("webhook_abandoned", **place)
-    query = "DELETE FROM unannounced WHERE run_id = %s AND seq = %s"
-    await service.reports.fetch(query, [step.run, step.seq])
+    await outbox.remove(service.reports, step)

@@ -23,6 +23,8 @@ from fuseone.service.policies import pack_folder
 from fuseone.service.policies.publishing import publish
 from fuseone.service.policies.versions import Difference, differences
 from fuseone.service.process.subprocesses import EDITING
+from fuseone.store.queries.sql import get
+from fuseone.store.tables import PolicyRow
 
 _is_file_name = re.compile(r"(?!\.)[^/\\\x00-\x1f]{1,200}\.ya?ml", re.IGNORECASE).fullmatch
 
@@ -143,7 +145,7 @@ def _require_unchanged(files: Files, folder: Files) -> None:
 
 async def _require_current(service: Service, digest: str) -> None:
     """Where each replica has a folder of its own, a save on another has left this one behind."""
-    was_in_force = await service.reports.fetch("SELECT 1 FROM policies WHERE digest = %s", [digest])
+    was_in_force = await get(service.reports, PolicyRow, digest)
     if was_in_force and digest != service.ledger.latest.digest:
         raise ConflictError(
             "pack_behind",

@@ -13,6 +13,7 @@ from fuseone.policy.model import Policy
 from fuseone.service.callers import SERVICE, Caller
 from fuseone.service.core import Service
 from fuseone.store.append.unit_of_work import UnitOfWork
+from fuseone.store.queries.runs import has_runs
 from fuseone.trail import acts
 
 log = structlog.get_logger()
@@ -26,8 +27,7 @@ async def publish(service: Service, who: Caller, policy: Policy) -> None:
         if chain.state.policy == policy.digest:
             return
         old, new = chain.state.currency, policy.rates.currency or chain.state.currency
-        recorded = "SELECT 1 FROM runs WHERE id <> '$installation' LIMIT 1"
-        if old and new != old and await work.fetch(recorded):
+        if old and new != old and await has_runs(work, but=acts.INSTALLATION):
             raise ConflictError(
                 "currency_changed",
                 f"The pack's currency is {new}, but this installation's records are in {old}. "

@@ -2,12 +2,11 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
-import msgspec
-from cryptography.exceptions import InvalidTag
+from msgspec.structs import replace
 
 from fuseone.gate.draft import Draft, split_ref
 from fuseone.gate.errors import ConflictError, InvalidError
@@ -17,11 +16,14 @@ from fuseone.gate.state import RunState
 from fuseone.policy.diagnostics import nearest
 from fuseone.policy.loading import compile_pack
 from fuseone.policy.model import Policy
-from fuseone.service.callers import Caller
+from fuseone.service.callers import SERVICE, Caller
 from fuseone.service.core import Service, is_run_id, no_such_run
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.keys import RunKey
 from fuseone.store.mirrors import decode_state
+from fuseone.store.queries.content import read_items
+from fuseone.store.queries.runs import StoredRun, active_since, agents_with_runs, read_runs
+from fuseone.store.queries.steps import steps_up_to
 from fuseone.trail.acts import PolicyReplayed
 from fuseone.trail.digests import Digests
 from fuseone.trail.parts import Content
@@ -111,8 +113,7 @@ async def _require_known(service: Service, who: Caller, scope: Scope) -> None:
             raise no_such_run()
     current = scope.agent in service.ledger.latest.agents and who.sees(scope.agent or "")
     if scope.agent is not None and not current:
-        rows = await service.reports.fetch("SELECT DISTINCT agent FROM runs WHERE agent <> ''")
-        known = {*service.ledger.latest.agents, *(agent for (agent,) in rows)}
+        known = {*service.ledger.latest.agents, *await agents_with_runs(service.reports)}
         valid = sorted(filter(who.sees, known))
         if scope.agent not in valid:
             detail = f"There is no such agent: {nearest(scope.agent, valid, 'agent')}."
@@ -122,23 +123,12 @@ async def _require_known(service: Service, who: Caller, scope: Scope) -> None:
 async def _families(service: Service, scope: Scope, agents: list[str]) -> AsyncIterator[list[_Run]]:
     """Each run that is in scope, once, with all the runs that are linked to it."""
     after, linked = "", set[str]()
-    while rows := await service.reports.fetch(
-        "SELECT id, state, key FROM runs WHERE id > %(after)s AND id <> '$installation'"
-        " AND active_at >= %(since)s AND (%(run)s::text IS NULL OR id = %(run)s)"
-        " AND (cardinality(%(agents)s::text[]) = 0 OR agent = ANY(%(agents)s))"
-        " ORDER BY id LIMIT %(limit)s",
-        {
-            "after": after,
-            "since": to_datetime(scope.since_ms),
-            "run": scope.run,
-            "agents": agents,
-            "limit": RUNS_A_PAGE,
-        },
-    ):
-        after = rows[-1][0]
+    since, viewer = to_datetime(scope.since_ms), replace(SERVICE, agents=frozenset(agents))
+    while rows := await active_since(service.reports, viewer, since, scope.run, after, RUNS_A_PAGE):
+        after = rows[-1].id
         for row in rows:
-            if row[0] not in linked:
-                family = await _with_relatives(service, _run_of(service, *row))
+            if row.id not in linked:
+                family = await _with_relatives(service, _run_of(service, row))
                 linked.update(run.state.id for run in family if len(family) > 1)
                 yield family
 
@@ -152,13 +142,14 @@ async def _with_relatives(service: Service, first: _Run) -> list[_Run]:
 
 
 async def _load_runs(service: Service, ids: list[str]) -> list[_Run]:
-    rows = await service.reports.fetch("SELECT id, state, key FROM runs WHERE id = ANY(%s)", [ids])
-    return [_run_of(service, *row) for row in rows]
+    return [_run_of(service, row) for row in await read_runs(service.reports, ids)]
 
 
-def _run_of(service: Service, id: str, state: bytes, key: bytes | None) -> _Run:
-    with _intact(id):
-        return _Run(decode_state(state), service.keys.run_key(id, key) if key else None)
+def _run_of(service: Service, row: StoredRun) -> _Run:
+    with _intact(row.id):
+        return _Run(
+            decode_state(row.state), service.keys.run_key(row.id, row.key) if row.key else None
+        )
 
 
 async def _batches(families: AsyncIterator[list[_Run]]) -> AsyncIterator[list[list[_Run]]]:
@@ -198,14 +189,9 @@ async def _follow(service: Service, replay: Replay, batch: list[list[_Run]]) -> 
 
 async def _load_steps(service: Service, runs: Mapping[str, _Run]) -> dict[str, list[Step]]:
     """Up to the head that was read, since a run may go on meanwhile."""
-    rows = await service.reports.fetch(
-        "SELECT id, body, seal FROM unnest(%s::text[], %s::int[]) AS heads (id, head), LATERAL"
-        " (SELECT * FROM steps WHERE run_id = id AND seq <= head ORDER BY seq) AS trail"
-        " ORDER BY id, seq",
-        [list(runs), [run.state.seq for run in runs.values()]],
-    )
+    rows = await steps_up_to(service.reports, {id: run.state.seq for id, run in runs.items()})
     steps: dict[str, list[Step]] = {id: [] for id in runs}
-    async for id, body, seal in _paced(rows):
+    async for id, _, body, seal in _paced(rows):
         try:
             steps[id].append(read_step(body, seal))
         except ValueError:
@@ -217,24 +203,8 @@ async def _load_content(
     service: Service, runs: Mapping[str, _Run], contents: list[Content]
 ) -> dict[str, bytes]:
     """What is erased or damaged is left out, and its decisions are then unknown."""
-    places = [split_ref(content.ref) for content in contents]
-    rows = await service.reports.fetch(
-        "SELECT id, n, name,"  # a subquery, since for a join the planner may scan the whole table
-        " (SELECT ciphertext FROM contents WHERE run_id = id AND seq = n AND field = name)"
-        " FROM ROWS FROM (jsonb_to_recordset(%s::jsonb) AS (id text, n int, name text))",
-        [
-            msgspec.json.encode(
-                [{"id": id, "n": n, "name": name} for id, n, name in places]
-            ).decode()
-        ],
-    )
-    plain = {}
-    for id, seq, field, ciphertext in rows:
-        if ciphertext and id in runs and (key := runs[id].key):
-            with suppress(InvalidTag):
-                ref = f"{id}.{seq}.{field}"
-                plain[ref] = key.decrypt(ref, ciphertext)
-    return plain
+    keys = {id: run.key for id, run in runs.items()}
+    return await read_items(service.reports, keys, [content.ref for content in contents])
 
 
 async def _paced(items: Iterable[T]) -> AsyncIterator[T]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from difflib import unified_diff
 from itertools import islice
 
@@ -14,16 +15,12 @@ from fuseone.service.callers import Caller
 from fuseone.service.core import Service
 from fuseone.service.process.subprocesses import EDITING
 from fuseone.service.reports.audit_events import AuditEvents, read_acts
+from fuseone.store.queries.costs import rule_firings
+from fuseone.store.queries.sql import get
+from fuseone.store.tables import PolicyRow
 from fuseone.trail.acts import PolicyLoaded
 
 _is_digest = re.compile(r"[0-9a-f]{64}").fullmatch
-
-_FIRINGS = """
-    SELECT name, measure, sum(amount)::bigint FROM tallies
-    WHERE kind = 'rule' AND day > (now() AT TIME ZONE 'UTC')::date - %(days)s::integer
-        AND (cardinality(%(agents)s::text[]) = 0 OR agent = ANY(%(agents)s))
-    GROUP BY 1, 2 HAVING sum(amount) <> 0 ORDER BY 1, 2
-"""
 
 
 class Difference(Struct):
@@ -62,20 +59,21 @@ async def get_version(service: Service, who: Caller, digest: str) -> Policy:
 async def count_firings(service: Service, who: Caller, days: int) -> dict[str, dict[str, int]]:
     """By a rule's name, whatever its version; then by verdict, or by `would_` and the verdict."""
     firings: dict[str, dict[str, int]] = {}
-    rows = await service.reports.fetch(_FIRINGS, {"days": days, "agents": list(who.agents)})
-    for rule, measure, count in rows:
+    after = datetime.now(UTC).date() - timedelta(days=days)
+    for rule, measure, count in await rule_firings(service.reports, who, after):
         firings.setdefault(rule, {})[measure] = count
     return firings
 
 
 async def compare_versions(service: Service, who: Caller, old: str, new: str) -> list[Difference]:
     who.require_everywhere("author", "auditor")
-    query = "SELECT digest, sources FROM policies WHERE digest = ANY(%s)"
-    rows = await service.reports.fetch(query, [list(filter(_is_digest, (old, new)))])
-    sources: dict[str, dict[str, str]] = dict(rows)
-    if not sources.keys() >= {old, new}:
+    before, after = [
+        await get(service.reports, PolicyRow, each) if _is_digest(each) else None
+        for each in (old, new)
+    ]
+    if not (before and after):
         raise _no_such_version()
-    return await EDITING.call(differences, sources[old], sources[new])
+    return await EDITING.call(differences, before.sources, after.sources)
 
 
 def differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[Difference]:

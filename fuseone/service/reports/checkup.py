@@ -5,12 +5,12 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Literal
 
-import psycopg
 from msgspec import Struct
 
 from fuseone.policy.loading import PackError, check_pack, compile_pack, read_pack
 from fuseone.policy.model import TOKEN_PRICES, Policy, Rate, Rates
 from fuseone.service.reports.market import market_rate
+from fuseone.store.audit.overview import Inspection, inspect_database
 from fuseone.store.keys import Keys, KeysError
 from fuseone.store.mirrors import decode_state
 from fuseone.trail.acts import INSTALLATION
@@ -44,49 +44,35 @@ def check_policy(folder: Path) -> tuple[Policy | None, list[Check]]:
 
 
 def check_database(url: str, keys: Path, policy: Policy | None) -> Iterator[Check]:
-    with psycopg.connect(url, autocommit=True, connect_timeout=5) as connection:
-
-        def ask(query: str) -> list[tuple[object, ...]]:
-            return connection.execute(query.encode()).fetchall()
-
-        yield Check("database", "ok", f"Postgres {ask('SHOW server_version')[0][0]} answers.")
-        for name, risk in _DURABILITY.items():
-            if ask(f"SHOW {name}") == [("on",)]:
-                yield Check("durability", "ok", f"{name} is on.")
-            else:
-                yield Check("durability", "error", f"{name} is off: {risk}.")
-        if ask("SHOW synchronous_commit") == [("off",)]:
-            message = "synchronous_commit is off. The service turns it on for each commit of steps."
-            yield Check("durability", "warning", message)
-        if ask("SELECT to_regclass('steps')") == [(None,)]:
-            yield Check("database", "warning", "It is empty. `fuseone serve` sets it up.")
-            return
-        yield from _check_guard(connection)
-        yield from _check_installation(connection, keys, policy)
+    found = inspect_database(url)
+    yield Check("database", "ok", f"Postgres {found.settings['server_version']} answers.")
+    for name, risk in _DURABILITY.items():
+        if found.settings[name] == "on":
+            yield Check("durability", "ok", f"{name} is on.")
+        else:
+            yield Check("durability", "error", f"{name} is off: {risk}.")
+    if found.settings["synchronous_commit"] == "off":
+        message = "synchronous_commit is off. The service turns it on for each commit of steps."
+        yield Check("durability", "warning", message)
+    if not found.has_tables:
+        yield Check("database", "warning", "It is empty. `fuseone serve` sets it up.")
+        return
+    yield from _check_guard(found)
+    yield from _check_installation(found, keys, policy)
 
 
-def _check_guard(connection: psycopg.Connection) -> Iterator[Check]:
-    [(guarded, owner)] = connection.execute(
-        "SELECT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgname = 'append_only'"
-        " AND tgenabled IN ('O', 'A')), pg_has_role(relowner, 'MEMBER')"
-        " FROM pg_class AS c WHERE oid = 'steps'::regclass"
-    ).fetchall()
-    if guarded:
+def _check_guard(found: Inspection) -> Iterator[Check]:
+    if found.guarded:
         yield Check("database", "ok", "Postgres refuses to change or remove steps.")
     else:
         yield Check("database", "error", "The trigger that guards `steps` is missing or disabled.")
-    if owner:
+    if found.owner:
         message = "This role could drop that guard. In production, see `fuseone migrate --grant`."
         yield Check("database", "warning", message)
 
 
-def _check_installation(
-    connection: psycopg.Connection, folder: Path, policy: Policy | None
-) -> Iterator[Check]:
-    chain = connection.execute(
-        "SELECT key, state FROM runs WHERE id = %s", [INSTALLATION]
-    ).fetchone()
-    if chain is None:
+def _check_installation(found: Inspection, folder: Path, policy: Policy | None) -> Iterator[Check]:
+    if not (chain := found.chain):
         return
     try:
         keys = Keys(folder)
@@ -105,10 +91,7 @@ def _check_installation(
         )
     elif state.policy and state.policy != policy.digest:
         yield Check("policy", "warning", f"Another version is in force: {state.policy[:12]}.")
-    for name, turns in connection.execute(
-        "SELECT name, sum(amount) FROM tallies WHERE measure = 'unpriced_turns'"
-        " GROUP BY 1 ORDER BY 1"
-    ):
+    for name, turns in found.unpriced_turns.items():
         if policy.rates.of(*name.split("/", 1)) is None:
             message = f"{name} has no rate, so {turns} turns cost zero. Add it to `rates.models`."
             yield Check("rates", "warning", message)

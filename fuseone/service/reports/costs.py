@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter, defaultdict
 from datetime import UTC, date, datetime, time, timedelta
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, get_args
 
 from msgspec import Struct
 
@@ -14,7 +14,9 @@ from fuseone.service.core import Service
 from fuseone.service.reports.listing import RunLine, describe_line
 from fuseone.service.reports.market import market_rate
 from fuseone.service.runs.budgets import budgets_in_force
-from fuseone.store.mirrors import decode_state
+from fuseone.store.append.lookups import budgets_used
+from fuseone.store.queries import costs
+from fuseone.store.queries.costs import DailySum as DailySum
 from fuseone.trail.acts import INSTALLATION
 from fuseone.trail.money import to_micros
 from fuseone.trail.parts import Usage
@@ -24,33 +26,8 @@ Split = Literal["agent", "model", "tool"]
 SPLITS: tuple[Split, ...] = get_args(Split)
 
 LONGEST_PERIOD_DAYS = 366
-DEAREST = 10
+RUNS_SHOWN = 10
 TOKEN_KINDS = Usage.__struct_fields__
-
-# Commits that are not yet in the daily sums count too, so a call shows as soon as it is settled.
-_SUMS = """
-    SELECT day, agent, kind, name, jsonb_object_agg(measure, amount) FROM (
-        SELECT day, agent, kind, name, measure, sum(amount) AS amount FROM (
-            SELECT day, agent, kind, name, measure, amount FROM tallies
-            UNION ALL
-            SELECT date 'epoch' + (entry ->> 0)::integer,
-                entry ->> 1, entry ->> 2, entry ->> 3, entry ->> 4, (entry ->> 5)::bigint
-            FROM untallied, jsonb_array_elements(amounts) AS entry
-        ) AS counted
-        WHERE day BETWEEN %(first)s AND %(last)s AND kind IN ('model', 'tool')
-            AND (%(agents)s::text[] IS NULL OR agent = ANY(%(agents)s))
-        GROUP BY 1, 2, 3, 4, 5
-    ) AS summed
-    WHERE amount <> 0 GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4
-"""
-_DEAREST = """
-    SELECT state FROM runs JOIN (
-        SELECT id FROM runs
-        WHERE started_at BETWEEN %(since)s AND %(until)s AND cost_micros > 0
-            AND (%(agents)s::text[] IS NULL OR agent = ANY(%(agents)s))
-        ORDER BY cost_micros DESC, id LIMIT %(most)s
-    ) AS dearest USING (id) ORDER BY cost_micros DESC, id
-"""
 
 
 class Period(Request):
@@ -63,18 +40,6 @@ class Period(Request):
     @property
     def days(self) -> list[date]:
         return [self.first + timedelta(days=n) for n in range((self.last - self.first).days + 1)]
-
-
-class DailySum(NamedTuple):
-    day: date
-    agent: str
-    kind: Literal["model", "tool"]
-    name: str
-    measures: dict[str, int]
-
-    def under(self, by: Split) -> str | None:
-        """The agent, model or tool that it counts towards, if any."""
-        return self.agent if by == "agent" else self.name if by == self.kind else None
 
 
 class SharedBudget(Struct):
@@ -93,25 +58,22 @@ class MarketPrice(Struct):
     total_micros: int  # of the tokens that were used
 
 
-def _agents(who: Caller, period: Period) -> list[str] | None:
+def _require_valid(who: Caller, period: Period) -> None:
     who.require(*READERS)
     if not 0 <= (period.last - period.first).days < LONGEST_PERIOD_DAYS:
         raise InvalidError(
             "invalid_period",
             f"A period cannot end before it starts, and may have {LONGEST_PERIOD_DAYS} days.",
         )
-    if period.agent:
-        return [period.agent] if who.sees(period.agent) else []
-    return list(who.agents) or None
 
 
 async def daily_sums(service: Service, who: Caller, period: Period) -> list[DailySum]:
-    scope = {"agents": _agents(who, period), "first": period.first, "last": period.last}
-    return [DailySum(*row) for row in await service.reports.fetch(_SUMS, scope)]
+    _require_valid(who, period)
+    return await costs.daily_sums(service.reports, who, period.agent, period.first, period.last)
 
 
 def totals_by(sums: list[DailySum], by: Split) -> dict[str, Counter[str]]:
-    """Each one's measures, the dearest first."""
+    """Each one's measures, the most expensive first."""
     totals: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for each in sums:
         if name := each.under(by):
@@ -119,17 +81,16 @@ def totals_by(sums: list[DailySum], by: Split) -> dict[str, Counter[str]]:
     return dict(sorted(totals.items(), key=lambda pair: (-pair[1]["cost_micros"], pair[0])))
 
 
-async def dearest_runs(service: Service, who: Caller, period: Period) -> list[RunLine]:
+async def most_expensive_runs(service: Service, who: Caller, period: Period) -> list[RunLine]:
     """Among those that started in the period, by their own cost without their children's."""
-    scope = {
-        "agents": _agents(who, period),
-        "since": datetime.combine(period.first, time.min, UTC),
-        "until": datetime.combine(period.last, time.max, UTC),
-        "most": DEAREST,
-    }
-    rows = await service.reports.fetch(_DEAREST, scope)
+    _require_valid(who, period)
+    since = datetime.combine(period.first, time.min, UTC)
+    until = datetime.combine(period.last, time.max, UTC)
+    states = await costs.most_expensive(
+        service.reports, who, period.agent, since, until, RUNS_SHOWN
+    )
     now_ms = from_datetime(datetime.now(UTC))
-    return [describe_line(decode_state(state), now_ms) for (state,) in rows]
+    return [describe_line(state, now_ms) for state in states]
 
 
 async def budgets_today(service: Service, who: Caller) -> list[SharedBudget]:
@@ -138,15 +99,12 @@ async def budgets_today(service: Service, who: Caller) -> list[SharedBudget]:
     limits: dict[str, int] = {}
     for owner in filter(who.sees, (INSTALLATION, *sorted(policy.agents))):
         limits |= budgets_in_force(policy, owner, now_ms)
-    rows = await service.reports.fetch(
-        "SELECT name, spent_micros, held_micros FROM budgets WHERE name = ANY(%s)", [list(limits)]
-    )
-    used = {name: (spent, held) for name, spent, held in rows}
+    used = await budgets_used(service.reports, limits)
     budgets = []
     for name, most in limits.items():
         owner, _, period = name.rpartition("/")
         whose = None if owner == INSTALLATION else owner
-        budgets.append(SharedBudget(whose, period, most, *used.get(name, (0, 0))))
+        budgets.append(SharedBudget(whose, period, most, *used[name]))
     return budgets
 
 

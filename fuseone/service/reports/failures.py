@@ -9,29 +9,15 @@ from fuseone.gate.state import Question
 from fuseone.service.callers import READERS, SERVICE, Caller
 from fuseone.service.core import Service
 from fuseone.service.reports.trails import steps_at
-from fuseone.store.lookups import read_facts
+from fuseone.store.queries import health
+from fuseone.store.queries.facts import read_facts
 from fuseone.trail.acts import INSTALLATION
 from fuseone.trail.kinds import OutcomeUnknown
 from fuseone.trail.parts import Link
-from fuseone.trail.seal import Step, read_step
+from fuseone.trail.seal import Step, to_datetime
 
 HOURS_SHOWN = 24
-MOST_OVERDUE = 50
-
-_VISIBLE = """(cardinality(%(agents)s::text[]) = 0
-    OR (SELECT agent FROM runs WHERE id = run_id) = ANY(%(agents)s))"""
-_FAILED = f"FROM notable WHERE kind = 'provider_failed' AND at >= %(since)s AND {_VISIBLE}"
-_BY_CODE = f"""
-    SELECT name, code, count(*), count(DISTINCT run_id), min(run_id), max(at) {_FAILED}
-    GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2 LIMIT 50
-"""
-_BY_HOUR = f"SELECT name, code, date_trunc('hour', at, 'UTC'), count(*) {_FAILED} GROUP BY 1, 2, 3"
-_OVERDUE = f"""
-    SELECT at, body, steps.seal FROM notable
-    JOIN steps USING (run_id, seq) JOIN runs ON id = run_id
-    WHERE kind = 'outcome_unknown' AND 'warning:outcome_unknown' = ANY(tags) AND {_VISIBLE}
-    ORDER BY at DESC LIMIT %(most)s
-"""
+MOST_SHOWN = 50
 
 
 class Failures(Struct):
@@ -63,32 +49,31 @@ async def failure_history(service: Service, who: Caller) -> FailureHistory:
     who.require(*READERS)
     this_hour = datetime.now(UTC).replace(minute=0, second=0, microsecond=0)
     hours = [this_hour - timedelta(hours=back) for back in reversed(range(HOURS_SHOWN))]
-    scope = {"since": hours[0], "agents": list(who.agents)}
+    counts = await health.count_failures(service.reports, who, hours[0])
     found = {
-        (provider, code): Failures(provider, code, count, runs, a_run, last_at, Counter())
-        for provider, code, count, runs, a_run, last_at in await service.reports.fetch(
-            _BY_CODE, scope
-        )
+        (each.provider, each.code): Failures(each.provider, each.code, *each[2:], Counter())
+        for each in sorted(counts, key=lambda each: -each.failures)
+        if each.code
     }
-    for provider, code, hour, count in await service.reports.fetch(_BY_HOUR, scope):
+    for provider, code, hour, count in await health.failures_by_hour(
+        service.reports, who, hours[0]
+    ):
         if failures := found.get((provider, code)):
             failures.by_hour[hour] = count
-    return FailureHistory(hours, list(found.values()))
+    return FailureHistory(hours, list(found.values())[:MOST_SHOWN])
 
 
 async def overdue_calls(service: Service, who: Caller) -> list[Overdue]:
     """The latest calls and turns that passed their deadline and are still unaccounted for."""
     who.require(*READERS)
-    scope = {"agents": list(who.agents), "most": MOST_OVERDUE}
-    rows = await service.reports.fetch(_OVERDUE, scope)
-    steps = [(at, read_step(body, seal)) for at, body, seal in rows]
-    places = [
-        (step.run, step.data.id) for _, step in steps if isinstance(step.data, OutcomeUnknown)
-    ]
+    steps = await health.latest_unknown_outcomes(service.reports, who, MOST_SHOWN)
+    places = [(step.run, step.data.id) for step in steps if isinstance(step.data, OutcomeUnknown)]
     questions = await read_facts(service.reports, Question, places)
     return [
-        Overdue(step.run, step.seq, question.name, question.effect is not None, at)
-        for (at, step), (question, _) in zip(steps, questions, strict=True)
+        Overdue(
+            step.run, step.seq, question.name, question.effect is not None, to_datetime(step.at_ms)
+        )
+        for step, (question, _) in zip(steps, questions, strict=True)
         if question.outcome == "unknown"
     ]
 

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 from time import time
-from typing import Annotated, Literal, LiteralString
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -12,7 +12,7 @@ from fuseone.gate.state import RunState, Status
 from fuseone.service.callers import READERS, Caller
 from fuseone.service.core import Service, is_run_id
 from fuseone.service.runs.subjects import subject_digest
-from fuseone.store.mirrors import decode_state
+from fuseone.store.queries.runs import RunSearch, find_runs
 from fuseone.trail.money import to_decimal
 from fuseone.trail.seal import to_time
 
@@ -61,41 +61,14 @@ class RunPage(Struct):
     next: str | None
 
 
-_CONDITIONS: dict[str, LiteralString] = {
-    "agent": "agent = %(agent)s",
-    "agents": "agent = ANY(%(agents)s)",
-    "status": "status = %(status)s",
-    "waits_for": "waits_for = %(waits_for)s",
-    "stop": "stop_code = %(stop)s",
-    "rule": "'rule:' || %(rule)s = ANY(tags)",
-    "tool": "'tool:' || %(tool)s = ANY(tags)",
-    "warning": "'warning:' || %(warning)s = ANY(tags)",
-    "tainted": "tainted = %(tainted)s",
-    "since": "started_at >= %(since)s",
-    "until": "started_at < %(until)s",
-    "subject": """(
-        id >= %(prefix)s AND id < %(prefix)s || '~'
-        OR id = ANY(ARRAY(SELECT run_id FROM subjects WHERE subject = %(subject)s))
-    )""",
-    "before": "(started_at, id) < (SELECT started_at, id FROM runs WHERE id = %(before)s)",
-}
-
-
 async def list_runs(service: Service, who: Caller, query: RunFilter) -> RunPage:
     who.require(*READERS)
-    values = {name: getattr(query, name) for name in query.__struct_fields__}
-    values |= {"agents": list(who.agents) or None, "limit": query.limit + 1}
-    if search := (query.search or "").strip():
-        values["subject"] = subject_digest(service.keys, search)
-        values["prefix"] = search if is_run_id(search) else None
-    where = [sql for name, sql in _CONDITIONS.items() if values.get(name) is not None]
-    rows = await service.reports.fetch(
-        f"SELECT state FROM runs WHERE {' AND '.join([*where, 'status <> %(chain)s'])}"
-        " ORDER BY started_at DESC, id DESC LIMIT %(limit)s",
-        values | {"chain": "installation"},
-    )
-    now_ms = int(time() * 1000)
-    lines = [describe_line(decode_state(state), now_ms) for (state,) in rows[: query.limit]]
+    search = RunSearch(*(getattr(query, name, None) for name in RunSearch._fields))
+    if text := (query.search or "").strip():
+        prefix = text if is_run_id(text) else None
+        search = search._replace(subject=subject_digest(service.keys, text), prefix=prefix)
+    rows = await find_runs(service.reports, who, search, query.limit + 1)
+    lines = [describe_line(state, int(time() * 1000)) for state in rows[: query.limit]]
     return RunPage(lines, lines[-1].id if len(rows) > query.limit else None)
 
 

@@ -1,6 +1,6 @@
 """One run as a person reads it: how it stands, and a page of its steps.
 
-Nothing here grows with the run's length, and nothing uses the Gate's connections.
+Nothing here uses the Gate's connections. Only finding calls in doubt grows with the run's length.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,29 +21,15 @@ from fuseone.service.callers import READERS, Caller
 from fuseone.service.core import Service, is_run_id, no_such_run
 from fuseone.service.evidence.log import require_visible
 from fuseone.service.reports.listing import RunLine, describe_line
-from fuseone.store.lookups import read_facts
-from fuseone.store.mirrors import decode_fact, decode_state
+from fuseone.store.queries import runs as run_queries
+from fuseone.store.queries import steps as step_queries
+from fuseone.store.queries.facts import facts_after, read_facts
 from fuseone.trail import kinds
 from fuseone.trail.parts import Content, Link, Part
-from fuseone.trail.seal import Step, read_step, seal_of
+from fuseone.trail.seal import Step, seal_of
 
 MOST_HOPS = 16  # from a tainted run back towards the first outside read
-
-_PAGE = "SELECT seq, body, seal FROM steps WHERE run_id = %s AND seq BETWEEN %s AND %s"
-_AT = """
-    SELECT body, steps.seal FROM unnest(%s::text[], %s::integer[]) AS wanted (run_id, seq)
-    JOIN steps USING (run_id, seq) JOIN runs ON id = run_id
-    WHERE cardinality(%s::text[]) = 0 OR agent = ANY(%s)
-"""
-_REMARKS = """
-    SELECT body, seal FROM notable JOIN steps USING (run_id, seq)
-    WHERE run_id = %s AND seq > %s AND kind IN ('correction', 'content_erased') ORDER BY seq
-"""
-# Looking for the outcome's name in the encoded fact spares decoding a long run's every call.
-_DOUBTFUL = """
-    SELECT substr(key, 2), value FROM facts WHERE run_id = %s AND key LIKE 'q%%'
-        AND (position('unknown' IN value) > 0 OR position('failed' IN value) > 0)
-"""
+FACTS_A_PAGE = 1000
 
 
 class Overview(Struct):
@@ -82,19 +68,17 @@ def _contents_in(part: object) -> Iterator[Content]:
                 yield from _contents_in(inner)
 
 
-def _readable(body: bytes, seal: bytes) -> Step | None:
+def _readable(row: step_queries.StoredStep) -> Step | None:
     """A trail that was tampered with must still be shown."""
     with suppress(ValueError):
-        return read_step(body, seal)
+        return row.read()
     return None
 
 
 async def _drafts(service: Service, ids: Iterable[str]) -> list[Draft]:
-    rows = await service.reports.fetch(
-        "SELECT state FROM runs WHERE id = ANY(%s) ORDER BY started_at, id", [list(ids)]
-    )
+    found = await run_queries.read_states(service.reports, ids)
     now_ms, policies = int(time() * 1000), service.ledger.policies
-    states = [decode_state(state) for (state,) in rows]
+    states = sorted(found.values(), key=lambda state: (state.started_ms, state.id))
     return [
         Draft(each, Facts({}), None, await policies.get(each.policy), "", now_ms) for each in states
     ]
@@ -124,18 +108,14 @@ async def read_overview(service: Service, who: Caller, id: str) -> Overview:
     )
 
 
-async def length_of(service: Service, who: Caller, id: str) -> int:
-    await require_visible(service, who, id)
-    [(steps,)] = await service.reports.fetch("SELECT seq FROM runs WHERE id = %s", [id])
-    return int(steps)
-
-
 async def _entries(service: Service, id: str, first: int, count: int) -> list[Entry]:
     entries = {seq: Entry(seq, b"", b"", None) for seq in range(first, first + count)}
-    for seq, body, seal in await service.reports.fetch(_PAGE, [id, first, first + count - 1]):
-        entries[seq] = Entry(seq, body, seal, _readable(body, seal))
-    for row in await service.reports.fetch(_REMARKS, [id, first]):
-        if remark := _readable(*row):
+    for row in await step_queries.steps_after(service.reports, id, first - 1, count):
+        if row.seq in entries:
+            entries[row.seq] = Entry(row.seq, row.body, row.seal, _readable(row))
+    remarks = (kinds.Correction, kinds.ContentErased)
+    for row in await step_queries.notable_steps(service.reports, id, *remarks, after=first):
+        if remark := _readable(row):
             _attach(remark, entries)
     return list(entries.values())
 
@@ -205,11 +185,8 @@ async def find_content(service: Service, who: Caller, ref: str) -> tuple[Entry, 
 
 async def steps_at(service: Service, who: Caller, places: Iterable[Link]) -> dict[Link, Step]:
     """Leaves out those of runs that the caller may not see."""
-    wanted, agents = list(places), list(who.agents)
-    rows = await service.reports.fetch(
-        _AT, [[each.run for each in wanted], [each.step for each in wanted], agents, agents]
-    )
-    steps = filter(None, (_readable(*row) for row in rows))
+    rows = await step_queries.steps_at(service.reports, who, [(p.run, p.step) for p in places])
+    steps = filter(None, map(_readable, rows))
     return {Link(step.run, step.seq): step for step in steps}
 
 
@@ -238,7 +215,11 @@ async def trace_taints(
 
 async def calls_in_doubt(service: Service, run: Draft) -> dict[str, Question]:
     """By id, in order: calls that may or may not have happened, until a person says which."""
-    rows = await service.reports.fetch(_DOUBTFUL, [run.state.id]) if run.state.unknown else []
-    facts = [(id, decode_fact(value)) for id, value in rows]
-    calls = [(id, f) for id, f in facts if isinstance(f, Question) and f.effect and f.in_doubt]
+    calls: list[tuple[str, Question]] = []
+    after = ""
+    while run.state.unknown and (
+        page := await facts_after(service.reports, run.state.id, Question, after, FACTS_A_PAGE)
+    ):
+        calls += [(id, each) for id, each in page.items() if each.effect and each.in_doubt]
+        after = next(reversed(page))
     return dict(sorted(calls, key=lambda call: call[1].step))

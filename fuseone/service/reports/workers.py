@@ -3,10 +3,10 @@
 from datetime import datetime
 
 import msgspec
-from psycopg.types.json import Jsonb
 
 from fuseone.service.core import Service
 from fuseone.service.process.meter import Meter
+from fuseone.store.queries.health import put_worker, workers_seen
 
 REPORT_EVERY_S = 2
 
@@ -28,20 +28,12 @@ class Worker(msgspec.Struct):
 
 
 async def store_report(service: Service, report: Report) -> None:
-    await service.database.fetch(
-        "INSERT INTO workers VALUES (%s, %s, now(), %s)"
-        " ON CONFLICT (id) DO UPDATE SET seen_at = now(), report = excluded.report",
-        [service.worker, service.settings.replica, Jsonb(msgspec.to_builtins(report))],
-    )
+    fields = msgspec.to_builtins(report)
+    await put_worker(service.database, service.worker, service.settings.replica, fields)
 
 
 async def live_workers(service: Service) -> list[Worker]:
-    rows = await service.reports.fetch(
-        "SELECT id, replica, seen_at, report FROM workers"
-        " WHERE seen_at > now() - %s * interval '1 s' ORDER BY replica, id",
-        [3 * REPORT_EVERY_S],
-    )
     return [
-        Worker(id, replica, at, msgspec.convert(report, Report, str_keys=True))
-        for id, replica, at, report in rows
+        Worker(row.id, row.replica, row.seen_at, msgspec.convert(row.report, Report, str_keys=True))
+        for row in await workers_seen(service.reports, within_s=3 * REPORT_EVERY_S)
     ]

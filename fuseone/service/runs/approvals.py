@@ -18,8 +18,8 @@ from fuseone.service.core import Service, is_run_id, visible_run
 from fuseone.service.runs.lifecycle import require_approver
 from fuseone.service.runs.reading import Wait
 from fuseone.store.append.unit_of_work import UnitOfWork
-from fuseone.store.lookups import read_facts
 from fuseone.store.policies import PolicyCache
+from fuseone.store.queries.facts import pending_approvals, read_facts
 
 
 class ApprovalFilter(Request):
@@ -34,21 +34,6 @@ class ApprovalPage(Struct):
 
     approvals: list[ApprovalView]
     next: str | None
-
-
-_PENDING = """
-    SELECT facts.run_id, notable.seq FROM facts
-    JOIN runs ON id = facts.run_id
-    JOIN notable ON notable.run_id = facts.run_id AND notable.seq = substr(facts.key, 2)::integer
-    WHERE due_ms IS NOT NULL AND facts.key LIKE 'a%%'
-        AND (%(run)s::text IS NULL OR facts.run_id = %(run)s)
-        AND (%(agent)s::text IS NULL OR agent = %(agent)s)
-        AND (cardinality(%(agents)s::text[]) = 0 OR agent = ANY(%(agents)s))
-        AND (%(after_run)s::text IS NULL OR (at, notable.run_id, notable.seq) > (
-            SELECT at, run_id, seq FROM notable WHERE run_id = %(after_run)s AND seq = %(after_seq)s
-        ))
-    ORDER BY at, notable.run_id, notable.seq LIMIT %(limit)s
-"""
 
 
 def _split(id: str) -> tuple[str, int]:
@@ -102,10 +87,10 @@ async def get_approval(service: Service, who: Caller, id: str, query: Wait) -> A
 
 async def list_approvals(service: Service, who: Caller, query: ApprovalFilter) -> ApprovalPage:
     who.require(*READERS)
-    after_run, after_seq = _split(query.after) if query.after else (None, 0)
-    scope = {"run": query.run, "agent": query.agent, "agents": list(who.agents)}
-    page = {"after_run": after_run, "after_seq": after_seq, "limit": query.limit + 1}
-    rows = await service.reports.fetch(_PENDING, scope | page)
+    after = _split(query.after) if query.after else None
+    rows = await pending_approvals(
+        service.reports, who, query.run, query.agent, after, query.limit + 1
+    )
     views = await describe_approvals(service, rows[: query.limit])
     return ApprovalPage(views, views[-1].id if len(rows) > query.limit else None)
 

@@ -2,9 +2,9 @@
 
 from fuseone.gate.draft import Draft, World
 from fuseone.policy.model import Policy
+from fuseone.store.append.lookups import budgets_used
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.trail.acts import INSTALLATION
-from fuseone.trail.money import LARGEST_SEALED
 from fuseone.trail.parts import Limit
 from fuseone.trail.seal import to_time
 
@@ -31,12 +31,7 @@ async def shared_budgets(work: UnitOfWork, run: Draft, world: World) -> tuple[Li
         work.limits |= budgets_in_force(work.latest, owner, run.now_ms)
     if not work.limits:
         return ()
-    rows = await work.fetch(
-        "SELECT name, least(spent_micros, %s), held_micros FROM budgets WHERE name = ANY(%s)",
-        [LARGEST_SEALED, list(work.limits)],
-    )
-    used = {name: (spent, held) for name, spent, held in rows}
+    used = await budgets_used(work, work.limits)
     return tuple(
-        Limit("cost", most, *used.get(name, (0, 0)), 0, budget=name)
-        for name, most in work.limits.items()
+        Limit("cost", most, *used[name], 0, budget=name) for name, most in work.limits.items()
     )

@@ -19,6 +19,7 @@ from fuseone.service.runs.budgets import shared_budgets
 from fuseone.service.runs.lifecycle import apply
 from fuseone.service.runs.memory import answer_memory
 from fuseone.service.runs.subjects import index_subjects, inherit_subjects
+from fuseone.store.append.lookups import latest_claim
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.contents import read_content
 from fuseone.trail.kinds import ToolCalled
@@ -60,11 +61,7 @@ async def _ask_with_key(
 ) -> Ruling:
     """Two runs that race for one key both claim its next generation, and only one can commit."""
     world.key = work.ledger.keys.digest("key", f"{run.state.agent}\0{key}")
-    rows = await work.fetch(
-        "SELECT generation, run_id, call_id FROM claims WHERE key = %s ORDER BY 1 DESC LIMIT 1",
-        [world.key],
-    )
-    generation, holder, call = rows[0] if rows else (0, "", "")
+    generation, holder, call = await latest_claim(work, world.key)
     if holder:
         await work.run(holder)
         world.claim = (holder, call)

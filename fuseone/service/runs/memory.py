@@ -8,33 +8,17 @@ from fuseone.gate.state import Question
 from fuseone.policy.model import MEMORY_FIND
 from fuseone.service.erasure.copies import index_copies
 from fuseone.service.runs.subjects import subject_digest, subjects_of
+from fuseone.store.append.lookups import newest_notes
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.contents import read_content
-from fuseone.trail.parts import Link
 from fuseone.trail.seal import to_time
 from fuseone.trail.values import Json
 
 MOST_SEARCHED = 500
 
-# A run sees a note only if it is about all of the note's subjects, or neither has any.
-_NOTES = """
-    SELECT run_id, notes.seq, tainted_by, labels, ciphertext, key
-    FROM notes JOIN contents USING (run_id, seq) JOIN runs ON id = run_id
-    WHERE notes.agent = %(agent)s AND coalesce(subjects[1], '') = ANY(%(first)s::text[])
-        AND subjects <@ %(subjects)s::text[] AND field = 'arguments' AND key IS NOT NULL
-    ORDER BY at DESC, notes.seq DESC LIMIT %(most)s
-"""
-
 
 async def _notes(work: UnitOfWork, run: Draft, subjects: list[str]) -> tuple[Note, ...]:
-    scope = {"agent": run.state.agent, "subjects": subjects, "first": subjects or [""]}
-    notes = []
-    for id, seq, tainted_by, labels, sealed, wrapped in await work.fetch(
-        _NOTES, {**scope, "most": MOST_SEARCHED}
-    ):
-        text = work.ledger.keys.run_key(id, wrapped).decrypt(f"{id}.{seq}.arguments", sealed)
-        notes.append(Note(Link(id, seq), Json(text), tainted_by, tuple(labels)))
-    return tuple(notes)
+    return await newest_notes(work, run.state.agent, subjects, MOST_SEARCHED)
 
 
 async def begin_with_lookup(

@@ -12,7 +12,8 @@ from fuseone.gate.views import AgentView, RunView, StepView
 from fuseone.service.callers import READERS, Caller
 from fuseone.service.core import Service, is_run_id, no_such_run, visible_run, world_of
 from fuseone.store.append.unit_of_work import UnitOfWork
-from fuseone.store.queries.runs import agent_of, steps_after
+from fuseone.store.queries.runs import length_of
+from fuseone.store.queries.steps import steps_after
 from fuseone.trail.acts import INSTALLATION
 
 MAX_WAIT_S = 60
@@ -61,8 +62,7 @@ async def get_run(service: Service, who: Caller, id: str, query: Wait) -> RunVie
 
 async def list_steps(service: Service, who: Caller, id: str, query: StepRange) -> StepPage:
     who.require(*READERS)
-    agent = is_run_id(id) and await agent_of(service.reports, id)
-    if not (agent and who.sees(agent)):
+    if not (is_run_id(id) and await length_of(service.reports, who, id)):
         raise no_such_run()
     return await _page(service, id, query)
 

@@ -3,6 +3,7 @@
 import unicodedata
 
 from fuseone.gate.draft import Draft
+from fuseone.store.append.lookups import stored_subjects
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.keys import Keys
 
@@ -24,9 +25,8 @@ async def inherit_subjects(work: UnitOfWork, run: Draft, source: str) -> None:
 
 async def subjects_of(work: UnitOfWork, run: str) -> list[str]:
     """Those stored, and those that this work is about to store."""
-    rows = await work.fetch("SELECT subject FROM subjects WHERE run_id = %s", [run])
     adding = [row for table, row in work.more if table == "subjects" and row["run_id"] == run]
-    return sorted({subject for (subject,) in rows} | {row["subject"] for row in adding})
+    return sorted(await stored_subjects(work, run) | {row["subject"] for row in adding})
 
 
 def _index(work: UnitOfWork, run: Draft, digests: list[str]) -> None:

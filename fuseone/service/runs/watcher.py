@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from fuseone.gate.errors import UnavailableError
+from fuseone.store.append.lookups import lengths
 from fuseone.store.database import Database
 
 LOOK_EVERY_S = 0.1
@@ -44,8 +45,6 @@ class Watcher:
 
     async def _heads(self, runs: list[str]) -> dict[str, int]:
         try:
-            return dict(
-                await self._database.fetch("SELECT id, seq FROM runs WHERE id = ANY(%s)", [runs])
-            )
+            return await lengths(self._database, runs)
         except UnavailableError:
             return {}  # wakes everybody, and each then meets the outage itself

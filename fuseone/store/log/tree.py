@@ -51,6 +51,10 @@ class BrokenLogError(ProblemError):
         self.problem = problem
 
 
+async def logged_size(connection: Connection) -> int:
+    return int((await fetch(connection, "SELECT coalesce(max(size), 0) FROM checkpoints"))[0][0])
+
+
 async def latest_checkpoint(connection: Connection) -> Checkpoint | None:
     """Its signature is not checked."""
     rows = await fetch(connection, "SELECT note FROM checkpoints ORDER BY size DESC LIMIT 1")

@@ -5,9 +5,9 @@ from contextlib import asynccontextmanager, suppress
 from itertools import count
 from typing import LiteralString
 
-from cryptography.exceptions import InvalidTag
 from psycopg.rows import TupleRow
 
+from fuseone.store.contents import decrypt
 from fuseone.store.database import Connection, Parameters, connect, fetch
 from fuseone.store.keys import Keys, KeysError, RunKey
 
@@ -90,10 +90,4 @@ class Items:
                     "SELECT ciphertext FROM contents WHERE (run_id, seq, field) = (%s, %s, %s)",
                     [run, seq, field],
                 )
-            yield ref, self._decrypt(ref, ciphertext)
-
-    def _decrypt(self, ref: str, ciphertext: bytes) -> bytes | None:
-        try:
-            return self.key.decrypt(ref, ciphertext) if self.key else None
-        except InvalidTag:
-            return None
+            yield ref, decrypt(self.key, ref, ciphertext)

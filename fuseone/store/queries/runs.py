@@ -1,22 +1,118 @@
-"""Reading runs, their steps and their facts, outside any change."""
+"""Finding runs, and reading their states, outside any change."""
 
-from sqlmodel import col, select
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any, NamedTuple
 
+from sqlalchemy import literal
+from sqlmodel import any_, col, func, or_, select, tuple_
+
+from fuseone.gate.state import RunState
 from fuseone.store.database import Source
-from fuseone.store.queries.sql import among, every, first
-from fuseone.store.tables import RunRow, StepRow
+from fuseone.store.mirrors import decode_state
+from fuseone.store.queries.sql import among, every, first, pick, rows
+from fuseone.store.queries.visibility import Viewer, seen_by
+from fuseone.store.tables import RunRow, SubjectRow
+from fuseone.trail.acts import INSTALLATION
 
 OPEN = ("running", "waiting", "parked")
+STATES_A_QUERY = 500  # decoding more at once would hold up the Gate
 
 
-async def agent_of(source: Source, run: str) -> str | None:
-    return await first(source, select(RunRow.agent).where(RunRow.id == run))
+class StoredRun(NamedTuple):
+    """Far cheaper to make than a `RunRow`."""
+
+    id: str
+    state: bytes
+    key: bytes | None
+
+
+class RunSearch(NamedTuple):
+    """A run must match all that is given, except that `subject` or `prefix` will do."""
+
+    agent: str | None = None
+    status: str | None = None
+    waits_for: str | None = None
+    stop: str | None = None
+    rule: str | None = None
+    tool: str | None = None
+    warning: str | None = None
+    tainted: bool | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    before: str | None = None  # the id of a run
+    subject: str | None = None  # its digest
+    prefix: str | None = None  # of the id
+
+
+_STORED = pick(RunRow.id, RunRow.state, RunRow.key)
+
+
+def has_tag(kind: str, name: str) -> Any:
+    return literal(f"{kind}:{name}") == func.any(RunRow.tags)
+
+
+async def length_of(source: Source, who: Viewer, run: str) -> int | None:
+    """Its number of steps, if the caller may see it. Works on a run that was tampered with."""
+    return await first(source, select(RunRow.seq).where(RunRow.id == run, seen_by(who)))
+
+
+async def has_runs(source: Source, but: str = "") -> bool:
+    return await first(source, select(RunRow.id).where(RunRow.id != but)) is not None
+
+
+async def agents_with_runs(source: Source) -> list[str]:
+    return await every(source, select(RunRow.agent).where(RunRow.agent != "").distinct())
 
 
 async def policies_of_open_runs(source: Source) -> list[str]:
     return await every(source, select(RunRow.policy).where(among(RunRow.status, OPEN)).distinct())
 
 
-async def steps_after(source: Source, run: str, after: int, limit: int) -> list[StepRow]:
-    steps = select(StepRow).where(StepRow.run_id == run, StepRow.seq > after)
-    return await every(source, steps.order_by(col(StepRow.seq)).limit(limit))
+async def read_runs(source: Source, ids: Iterable[str]) -> list[StoredRun]:
+    return await rows(source, StoredRun, _STORED.where(among(RunRow.id, ids)))
+
+
+async def read_states(source: Source, runs: Iterable[str]) -> dict[str, RunState]:
+    ids, states = list(runs), dict[str, RunState]()
+    for start in range(0, len(ids), STATES_A_QUERY):
+        page = select(RunRow.state).where(among(RunRow.id, ids[start : start + STATES_A_QUERY]))
+        states |= {state.id: state for state in await rows(source, decode_state, page)}
+    return states
+
+
+async def active_since(
+    source: Source, who: Viewer, since: datetime, run: str | None, after: str, limit: int
+) -> list[StoredRun]:
+    """A page of runs in order of id."""
+    found = _STORED.where(RunRow.id > after, RunRow.id != INSTALLATION, seen_by(who))
+    found = found.where(RunRow.active_at >= since, run is None or RunRow.id == run)
+    return await rows(source, StoredRun, found.order_by(RunRow.id).limit(limit))
+
+
+async def find_runs(source: Source, who: Viewer, search: RunSearch, limit: int) -> list[RunState]:
+    """Newest first."""
+    id, started_at = col(RunRow.id), col(RunRow.started_at)
+    equal = [
+        (RunRow.agent, search.agent),
+        (RunRow.status, search.status),
+        (RunRow.waits_for, search.waits_for),
+        (RunRow.stop_code, search.stop),
+        (RunRow.tainted, search.tainted),
+    ]
+    tags = {"rule": search.rule, "tool": search.tool, "warning": search.warning}
+    where: list[Any] = [column == value for column, value in equal if value is not None]
+    where += [has_tag(kind, name) for kind, name in tags.items() if name]
+    where += [not search.since or started_at >= search.since]
+    where += [not search.until or started_at < search.until]
+    if search.before:
+        place = pick(started_at, id).where(id == search.before).correlate(None)
+        where.append(tuple_(started_at, id) < place.scalar_subquery())
+    if search.subject:
+        tagged = select(SubjectRow.run_id).where(SubjectRow.subject == search.subject)
+        begins = id.between(search.prefix, f"{search.prefix}~") if search.prefix else False
+        where.append(or_(begins, id == any_(func.array(tagged.scalar_subquery()))))
+    found = select(RunRow.state).where(*where, seen_by(who), id != INSTALLATION)
+    return await rows(
+        source, decode_state, found.order_by(started_at.desc(), id.desc()).limit(limit)
+    )

@@ -1,0 +1,67 @@
+"""What a decision reads besides its runs."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from fuseone.gate.draft import Note
+from fuseone.store.append.unit_of_work import UnitOfWork
+from fuseone.store.contents import decrypt
+from fuseone.store.database import Source
+from fuseone.trail.money import LARGEST_SEALED
+from fuseone.trail.parts import Link
+from fuseone.trail.values import Json
+
+# A run sees a note only if it is about all of the note's subjects, or neither has any.
+_NOTES = """
+    SELECT run_id, notes.seq, tainted_by, labels, ciphertext, key
+    FROM notes JOIN contents USING (run_id, seq) JOIN runs ON id = run_id
+    WHERE notes.agent = %s AND coalesce(subjects[1], '') = ANY(%s::text[])
+        AND subjects <@ %s::text[] AND field = 'arguments' AND key IS NOT NULL
+    ORDER BY at DESC, notes.seq DESC LIMIT %s
+"""
+
+
+class Claim(NamedTuple):
+    """The last release under an idempotency key."""
+
+    generation: int = 0
+    run: str = ""
+    call: str = ""
+
+
+class Used(NamedTuple):
+    spent_micros: int = 0
+    held_micros: int = 0
+
+
+async def latest_claim(source: Source, key: str) -> Claim:
+    query = "SELECT generation, run_id, call_id FROM claims WHERE key = %s ORDER BY 1 DESC LIMIT 1"
+    rows = await source.fetch(query, [key])
+    return Claim(*rows[0]) if rows else Claim()
+
+
+async def budgets_used(source: Source, names: Iterable[str]) -> dict[str, Used]:
+    used = dict.fromkeys(names, Used())
+    query = "SELECT name, least(spent_micros, %s), held_micros FROM budgets WHERE name = ANY(%s)"
+    rows = await source.fetch(query, [LARGEST_SEALED, list(used)])
+    return used | {name: Used(spent, held) for name, spent, held in rows}
+
+
+async def stored_subjects(source: Source, run: str) -> set[str]:
+    rows = await source.fetch("SELECT subject FROM subjects WHERE run_id = %s", [run])
+    return {subject for (subject,) in rows}
+
+
+async def newest_notes(
+    work: UnitOfWork, agent: str, subjects: list[str], limit: int
+) -> tuple[Note, ...]:
+    rows = await work.fetch(_NOTES, [agent, subjects or [""], subjects, limit])
+    return tuple(
+        Note(Link(id, seq), Json(text), tainted_by, tuple(labels))
+        for id, seq, tainted_by, labels, sealed, wrapped in rows
+        if (text := decrypt(work.ledger.keys.run_key(id, wrapped), f"{id}.{seq}.arguments", sealed))
+    )
+
+
+async def lengths(source: Source, runs: list[str]) -> dict[str, int]:
+    return dict(await source.fetch("SELECT id, seq FROM runs WHERE id = ANY(%s)", [runs]))

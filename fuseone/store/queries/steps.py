@@ -1,0 +1,93 @@
+"""Reading steps: by their place, or by kind through the index of notable ones."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from sqlmodel import and_, col, select, true, tuple_
+
+from fuseone.store.database import Source
+from fuseone.store.queries.sql import among, pick, rows, unnest
+from fuseone.store.queries.visibility import Viewer, seen_by
+from fuseone.store.tables import NotableRow, RunRow, StepRow
+from fuseone.trail.parts import Data
+from fuseone.trail.seal import Step, read_step
+
+Place = tuple[str, int]  # a run, and the number of a step
+
+STEP = (StepRow.body, StepRow.seal)  # what `read_step` takes
+IS_NOTABLE = and_(NotableRow.run_id == StepRow.run_id, NotableRow.seq == StepRow.seq)
+NOTABLE_ORDER = (col(NotableRow.at), col(NotableRow.run_id), col(NotableRow.seq))
+
+
+class StoredStep(NamedTuple):
+    """As it is stored, and so perhaps tampered with. Far cheaper to make than a `StepRow`."""
+
+    run: str
+    seq: int
+    body: bytes
+    seal: bytes
+
+    def read(self) -> Step:
+        return read_step(self.body, self.seal)
+
+
+_STORED = pick(StepRow.run_id, StepRow.seq, *STEP)
+
+
+async def steps_after(source: Source, run: str, seq: int, limit: int) -> list[StoredStep]:
+    found = _STORED.where(StepRow.run_id == run, StepRow.seq > seq)
+    return await rows(source, StoredStep, found.order_by(col(StepRow.seq)).limit(limit))
+
+
+async def steps_before(source: Source, run: str, seq: int, limit: int) -> list[Step]:
+    """Newest first."""
+    found = pick(*STEP).where(StepRow.run_id == run, StepRow.seq < seq)
+    return await rows(source, read_step, found.order_by(col(StepRow.seq).desc()).limit(limit))
+
+
+async def steps_at(source: Source, who: Viewer, places: Iterable[Place]) -> list[StoredStep]:
+    wanted = unnest("wanted", list(places), StepRow.run_id, StepRow.seq).c
+    found = _STORED.where(StepRow.run_id == wanted.run_id, StepRow.seq == wanted.seq)
+    return await rows(source, StoredStep, found.where(RunRow.id == wanted.run_id, seen_by(who)))
+
+
+async def steps_up_to(source: Source, heads: Mapping[str, int]) -> list[StoredStep]:
+    """Each run's steps in order, as far as its head."""
+    wanted = unnest("heads", list(heads.items()), RunRow.id, RunRow.seq)
+    chain = _STORED.where(StepRow.run_id == wanted.c.id, StepRow.seq <= wanted.c.seq)
+    trail = chain.order_by(col(StepRow.seq)).lateral()
+    found = pick(trail).select_from(wanted.join(trail, true()))
+    return await rows(source, StoredStep, found.order_by(trail.c.run_id, trail.c.seq))
+
+
+async def notable_steps(
+    source: Source, run: str, *kinds: type[Data], after: int = 0, since: datetime | None = None
+) -> list[StoredStep]:
+    """A run's steps of some kinds, in order."""
+    found = _STORED.where(IS_NOTABLE, NotableRow.run_id == run, NotableRow.seq > after)
+    found = found.where(among(NotableRow.kind, [each.kind for each in kinds]))
+    found = found.where(not since or NotableRow.at > since)
+    return await rows(source, StoredStep, found.order_by(col(StepRow.seq)))
+
+
+def notable_place(place: Place) -> Any:
+    """A step's position in `NOTABLE_ORDER`, for paging on from it."""
+    found = pick(*NOTABLE_ORDER).where(NotableRow.run_id == place[0], NotableRow.seq == place[1])
+    return found.correlate(None).scalar_subquery()
+
+
+async def latest_of_kind(
+    source: Source, kind: str, run: str, before: Place | None, limit: int
+) -> list[Step]:
+    """Newest first, on one run's chain or, if `run` is empty, on all."""
+    where: list[Any] = [IS_NOTABLE, NotableRow.kind == kind, not run or NotableRow.run_id == run]
+    if before:  # the time alone is said too, since that is what the index holds
+        at = select(NotableRow.at).where(NotableRow.run_id == before[0])
+        at = at.where(NotableRow.seq == before[1]).correlate(None)
+        where += [
+            NotableRow.at <= at.scalar_subquery(),
+            tuple_(*NOTABLE_ORDER) < notable_place(before),
+        ]
+    found = pick(*STEP).where(*where).order_by(*[each.desc() for each in NOTABLE_ORDER])
+    return await rows(source, read_step, found.limit(limit))
