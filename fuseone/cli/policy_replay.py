@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from fuseone.gate.replay.replay import Change, Report
 
 CANNOT_FINISH = 2
+_ONE_RUN = click.option("--run", metavar="ID", help="Only this run.")
 
 
 def _moment(context: click.Context, parameter: click.Parameter, text: str | None) -> int:
@@ -35,7 +36,7 @@ def _moment(context: click.Context, parameter: click.Parameter, text: str | None
     raise click.BadParameter("give a duration such as 7d, or a date such as 2030-01-31")
 
 
-def _options(since: str | None) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def period_options(since: str | None) -> Callable[[Callable[..., None]], Callable[..., None]]:
     options = (
         click.option(
             "--since",
@@ -47,7 +48,6 @@ def _options(since: str | None) -> Callable[[Callable[..., None]], Callable[...,
             help="A duration, or a date in UTC.",
         ),
         click.option("--agent", help="Only this agent's runs."),
-        click.option("--run", metavar="ID", help="Only this run."),
         click.option("--data", metavar="DIR", help="The service's data folder (FUSEONE_DATA)."),
         click.option("--json", "as_json", is_flag=True, help="Print JSON for scripts."),
     )
@@ -62,7 +62,8 @@ def _options(since: str | None) -> Callable[[Callable[..., None]], Callable[...,
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
-@_options(since="7d")
+@period_options(since="7d")
+@_ONE_RUN
 @click.option("--strict", is_flag=True, help="Exit 1 if a verdict would change.")
 def replay(folder: Path, strict: bool, **options: Any) -> None:
     """List the recorded verdicts that the pack in DIR would change."""
@@ -76,7 +77,8 @@ def replay(folder: Path, strict: bool, **options: Any) -> None:
 
 
 @click.command()
-@_options(since=None)
+@period_options(since=None)
+@_ONE_RUN
 def audit(**options: Any) -> None:
     """Check that each run's own policy gives every recorded decision. Exits 1 if one differs."""
     sys.exit(1 if _replayed(None, **options).changes else 0)

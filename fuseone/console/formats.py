@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 
 from markupsafe import Markup, escape
 
+from fuseone.trail.durations import exactly, roughly
 from fuseone.trail.money import to_short
 from fuseone.trail.seal import to_datetime
 
@@ -21,7 +22,6 @@ _BLANK = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\ufffc"
     "\U0001d159\U000e0100-\U000e01ef]"
 )
-_SPANS = (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1))
 
 
 def address(path: str, **query: object) -> str:
@@ -66,12 +66,6 @@ def size(count_bytes: int) -> str:
     return counted(count_bytes, "byte")
 
 
-def duration(seconds: int) -> str:
-    """Exact, in the largest unit that allows it."""
-    unit, scale = next(span for span in _SPANS if seconds % span[1] == 0)
-    return f"{seconds // scale:,} {unit}"
-
-
 def _in_utc(moment: Moment) -> datetime:
     if isinstance(moment, int):
         return to_datetime(moment)
@@ -91,8 +85,7 @@ def when(moment: Moment, pattern: str = "%Y-%m-%d %H:%M:%S UTC") -> Markup:
 def ago(moment: Moment) -> Markup:
     at = _in_utc(moment)
     seconds = (datetime.now(UTC) - at).total_seconds()
-    unit, scale = next((span for span in _SPANS if abs(seconds) >= span[1]), _SPANS[-1])
-    span = f"{round(abs(seconds) / scale):,} {unit}"
+    span = roughly(abs(seconds))
     return _time_element(at, f"{span} ago" if seconds > -1 else f"in {span}")
 
 
@@ -128,7 +121,7 @@ def quoted(text: str) -> Markup:
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
-_OF_FIGURES = (micros, money, aligned, number, counted, size, duration)
+_OF_FIGURES = (micros, money, aligned, number, counted, size, roughly)
 FILTERS: dict[str, Callable[..., Any]] = {
     each.__name__: each for each in (*_OF_FIGURES, when, ago, visible, words, quoted)
-} | {"json": json.dumps}
+} | {"json": json.dumps, "duration": exactly}

@@ -6,7 +6,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from fuseone.console import charts, values
-from fuseone.console.formats import ago, duration, money, visible
+from fuseone.console.formats import ago, money, visible
+from fuseone.trail.durations import exactly
 
 
 @pytest.mark.parametrize(
@@ -33,7 +34,7 @@ def test_money_is_exact(amount, text):
 
 
 def test_a_deadline_is_exact_and_a_time_to_come_is_rounded():
-    assert [duration(seconds) for seconds in (90, 5400, 172_800)] == ["90 s", "90 min", "2 d"]
+    assert [exactly(seconds) for seconds in (90, 5400, 172_800)] == ["90 s", "90 min", "2 d"]
     assert ">in 30 d<" in ago(datetime.now(UTC) + timedelta(days=30, minutes=-1))
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from fuseone.cli.policy_init import editor_schema, init
+from fuseone.cli.policy_questions import questions
 from fuseone.cli.policy_replay import audit, replay
 from fuseone.gate.policy_tests.running import Results, check_with_tests, run_tests, to_junit
 from fuseone.policy.diagnostics import Diagnostic, PackError, errors_in, printable
@@ -26,6 +27,7 @@ def command() -> None:
 
 
 command.add_command(init)
+command.add_command(questions)
 command.add_command(replay)
 command.add_command(audit)
 

@@ -89,7 +89,7 @@ class Editor:
 
 @get("/policies/edit")
 async def open_editor(visit: Visit) -> Response[str]:
-    editor = Editor(visit, {})
+    editor = Editor(visit, {"days": visit.query("days")})
     try:
         editor.files = await editing.open_draft(visit.service, visit.who)
     except PackError as error:

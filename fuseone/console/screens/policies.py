@@ -1,4 +1,6 @@
-"""The policy in force, its earlier versions, and their differences."""
+"""The policy in force, the questions that it asks, its earlier versions, and their differences."""
+
+from time import time
 
 from litestar import Response, get
 
@@ -7,6 +9,8 @@ from fuseone.console.visit import Visit
 from fuseone.gate.checks.registry import PURPOSES
 from fuseone.policy.model import Policy
 from fuseone.service.policies import versions
+from fuseone.service.policies.questions import rank_questions
+from fuseone.service.process.subprocesses import SCANNING
 
 
 @get("/policies")
@@ -20,6 +24,14 @@ async def history(visit: Visit) -> Response[str]:
     listed = await versions.list_versions(visit.service, visit.who, visit.query("before"))
     latest = visit.service.ledger.latest.digest
     return visit.page("policies/versions.html", listed=listed, latest=latest)
+
+
+@get("/policies/questions")
+async def questions(visit: Visit) -> Response[str]:
+    days = days_of(visit.query("days"), default=7)
+    since_ms = int(time() - days * 86_400) * 1000
+    ranking = await SCANNING.operate(visit.service, rank_questions, visit.who, since_ms)
+    return visit.page("policies/questions.html", ranking=ranking, days=days, periods=PERIODS)
 
 
 @get("/policies/changes")
@@ -52,4 +64,4 @@ async def _page(visit: Visit, policy: Policy, *, with_source: bool) -> Response[
     )
 
 
-HANDLERS = [in_force, history, changes, version]
+HANDLERS = [in_force, questions, history, changes, version]
