@@ -13,6 +13,7 @@ from fuseone.client.values import exact
 class Opening(TypedDict, total=False):
     id: str
     input: object
+    context: Mapping[str, object]
     external: bool
     subjects: Sequence[str]
     ceilings: Ceilings

@@ -56,6 +56,7 @@ def decide_call(call: Call, ctx: DecisionContext) -> Decision:
         asking=asking,
         would=_would((*case.rules.monitored, *set_aside)),
         matched=case.rules.matched,
+        records=case.rules.records,
         effect=case.effect,
         hold_micros=case.hold_micros,
         grant=next((each.grant for each in found if each.grant is not None), None),

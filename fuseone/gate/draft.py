@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from fuseone.gate.fold import Fold
 from fuseone.gate.revisions import REVISION
-from fuseone.gate.state import Facts, RunState
+from fuseone.gate.state import Facts, RunState, StoredContent
 from fuseone.policy.model import Agent, Policy
 from fuseone.trail.acts import HaltSet
 from fuseone.trail.digests import Digests
@@ -63,15 +63,21 @@ class Draft(Fold):
         self.apply(step)
         return step.seq
 
-    def keep(self, field: str, value: Json | None) -> Content | None:
-        """Content of the next step to be sealed. An erased run keeps none."""
+    def keep(self, field: str, value: Json | None, reread: bool = False) -> Content | None:
+        """Content of the next step to be sealed. An erased run keeps none.
+
+        With `reread` it stays at hand, since a later command is likely to read it.
+        """
         if value is None or self.digests is None:
             return None
         seq = self.state.seq + 1
         size = len(value.raw)
         self.contents.append((seq, field, value.raw))
         self.content_bytes += size
-        return Content(f"{self.state.id}.{seq}.{field}", self.digests.content(value.raw), size)
+        ref = f"{self.state.id}.{seq}.{field}"
+        if reread:
+            self.facts.contents[ref] = StoredContent(value)
+        return Content(ref, self.digests.content(value.raw), size)
 
     def keep_text(self, field: str, text: str | tuple[str, ...] | None) -> Content | None:
         return self.keep(field, Json.of(text)) if text else None

@@ -10,7 +10,7 @@ from fuseone.gate.state import UNDECLARED, Approval, Facts, RunState
 from fuseone.policy.model import Agent, Policy, Tool
 from fuseone.trail.digests import Digests
 from fuseone.trail.kinds import GateDecided
-from fuseone.trail.parts import Earlier, Effect, Limit, Outside, Usage, Verdict, Would
+from fuseone.trail.parts import Earlier, Effect, Limit, Outside, Unreadable, Usage, Verdict, Would
 from fuseone.trail.values import Json
 
 
@@ -55,6 +55,7 @@ class Finding(Struct, frozen=True):
     earlier: Earlier | None = None
     approval: int | None = None
     grant: int | None = None
+    unreadable: Unreadable | None = None  # the cause of a `rule_error`, where it is content
     approvers: tuple[str, ...] = ()  # on an ask: the groups whose members may answer
     quorum: int = 1  # on an ask: how many principals must approve
 
@@ -66,6 +67,8 @@ class RuleResults(Struct, frozen=True):
     monitored: tuple[Finding, ...] = ()
     matched: tuple[str, ...] = ()
     lifts_autonomy: bool = False
+    trusted: Finding | None = None  # of the first enforced `trust` rule that matched
+    records: tuple[int, ...] = ()  # the results whose records were read
     tightened: bool = False  # immediate rules of a later policy were evaluated
 
 
@@ -125,6 +128,7 @@ class Decision(Struct, frozen=True):
     hold_micros: int = 0
     hold_tokens: int = 0
     grant: int | None = None
+    records: tuple[int, ...] = ()  # the results whose records were read
     tightened: bool = False
     moot: int | None = None  # a pending approval of this call, which an allow makes needless
     asks: tuple[Finding, ...] = ()  # every finding that asks for a person

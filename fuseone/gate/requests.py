@@ -77,6 +77,7 @@ class StartRun(Request):
     parent: Id | None = None
     workspace: Path | None = None  # the folder that `$workspace` means in a path fence
     grants: Grants = ()
+    context: Json | None = None  # an object that conditions read, such as who is signed in
 
 
 class DeclareGrants(Request):

@@ -3,6 +3,7 @@
 The summary does not grow with the run's length. Whatever does is a fact.
 """
 
+from collections.abc import Callable
 from typing import Any, Literal, TypeVar, get_args
 
 from msgspec import Struct, field
@@ -19,8 +20,10 @@ from fuseone.trail.parts import (
     Reason,
     StageStatus,
     Stall,
+    Unreadable,
 )
 from fuseone.trail.seal import NO_SEAL
+from fuseone.trail.values import Json
 
 Status = Literal["running", "waiting", "parked", "finished", "failed", "cancelled"]
 UNDECLARED = "$undeclared"  # stands for a tool name that the policy does not know
@@ -115,6 +118,12 @@ class RunState(Record):
     workspace: str | None = None
     roots: tuple[str, ...] = ()
     grants: tuple[tuple[int, Grant], ...] = ()  # the declaring step; `times` counts down
+
+    context_bytes: int = 0
+    context_unreadable: Unreadable | None = None
+    # For each kind that it has read: the last result whose keys could not be told, and why.
+    record_kinds: dict[str, tuple[int, Unreadable] | None] = field(default_factory=dict)
+    erasures: int = 0  # of single items, since it has had a context or records
 
     series: Series | None = None
     stalled: Series | None = None
@@ -260,12 +269,36 @@ class Vouch(Fact, tag="v"):
     step: int
 
 
+class KnownRecord(Fact, tag="k"):
+    """Where the latest record with one kind and key is."""
+
+    step: int
+    size: int = 0  # of that step's result
+    within: tuple[str, ...] = ()
+    position: int = 0
+    unreadable: Unreadable | None = None
+
+
 class Alarm(Fact, tag="s"):
     """When a sleeping run wakes."""
 
 
-AnyFact = Question | Identity | Releases | Repeats | Approval | Vouch | Alarm
+AnyFact = Question | Identity | Releases | Repeats | Approval | Vouch | KnownRecord | Alarm
 F = TypeVar("F", bound=Fact)
+
+
+class StoredContent:
+    """Content that conditions read, with the records that were found in it, by path."""
+
+    __slots__ = ("items", "json")
+
+    def __init__(self, json: Json) -> None:
+        self.json = json
+        self.items: dict[tuple[str, ...], list[Any]] = {}
+
+
+ContentKey = tuple[str, int]  # a ref, and its run's count of erasures
+CONTENT = "#"  # starts a key in `Facts.asked` that is a content ref
 
 
 class NotLoadedError(Exception):
@@ -279,7 +312,7 @@ class Facts:
     those, so the usual call, with a fresh id and fresh arguments, reads nothing first.
     """
 
-    __slots__ = ("asked", "assumed", "changed", "complete", "known")
+    __slots__ = ("asked", "assumed", "changed", "complete", "contents", "known", "source")
 
     def __init__(self, known: dict[str, Fact | None] | None = None) -> None:
         self.complete = known is None
@@ -287,6 +320,8 @@ class Facts:
         self.changed: dict[str, Fact] = {}
         self.asked: set[str] = set()  # what to load if the work must be done again
         self.assumed: set[str] = set()
+        self.contents: dict[str, StoredContent | None] = {}  # by ref; None if it is erased
+        self.source: Callable[[ContentKey], StoredContent | None] | None = None  # such as a cache
 
     def get(self, kind: type[F], name: str | int) -> F | None:
         key = fact_key(kind, name)
@@ -313,6 +348,17 @@ class Facts:
         if fact is None:
             raise KeyError(fact_key(kind, name))
         return fact
+
+    def content(self, ref: str, state: RunState) -> StoredContent | None:
+        """An item of this run's content, or None if it is erased."""
+        if ref in self.contents:
+            return self.contents[ref]
+        found = self.source((ref, state.erasures)) if self.source else None
+        if found is None and not self.complete:
+            self.asked.add(CONTENT + ref)
+            self.assumed.add(CONTENT + ref)
+            raise NotLoadedError
+        return found
 
     def put(self, name: str | int, fact: Fact) -> None:
         self.changed[fact_key(type(fact), name)] = fact

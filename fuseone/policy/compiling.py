@@ -30,6 +30,8 @@ from fuseone.policy.model import (
 )
 from fuseone.policy.nodes import Node
 from fuseone.policy.rates import read_rates
+from fuseone.policy.records import check_origins
+from fuseone.policy.trust import check_trust
 from fuseone.policy.vouching import VOUCHING_KEYS, read_vouching
 from fuseone.trail.parts import Ceilings
 
@@ -42,6 +44,8 @@ def build(root: Node, digest: str, sources: Mapping[str, str]) -> Policy:
     """Problems go to the nodes' list; with any error, the result serves only to find more."""
     pack = read_keys(root, keys.PACK)
     tools = {name: _tool(name, node) for name, node in _members(pack.get("tools"))}
+    external = {name: tool.external for name, tool in tools.items()}
+    check_origins(_members(pack.get("tools")), external)
     agents = {name: _agent(name, node, tools) for name, node in _members(pack.get("agents"))}
     if any(agent.memory for agent in agents.values()):
         tools |= MEMORY
@@ -60,13 +64,13 @@ def build(root: Node, digest: str, sources: Mapping[str, str]) -> Policy:
         rates=read_rates(pack.get("rates", {})),
         budgets=pack.get("budgets", {}),
         retention_days=pack.get("retention_days"),
-        screens=_screens(by_tool),
+        screens=_screens(by_tool, tools),
     )
 
 
-def _screens(by_tool: Mapping[str, list[Rule]]) -> dict[str, Screen]:
+def _screens(by_tool: Mapping[str, list[Rule]], tools: Mapping[str, Tool]) -> dict[str, Screen]:
     conditions = {tool: tuple(r.when for r in rules if r.when) for tool, rules in by_tool.items()}
-    shared = {each: Screen(each, by_tool) for each in set(conditions.values()) if len(each) > 2}
+    shared = {each: Screen(each, tools) for each in set(conditions.values()) if len(each) > 2}
     return {tool: shared[each] for tool, each in conditions.items() if each in shared}
 
 
@@ -117,10 +121,10 @@ def _deadlines(node: Node, key: str, given: Collection[str], of: Tool | Agent) -
     return min(first, cap), cap
 
 
-def _agent(name: str, node: Node, tools: Collection[str]) -> Agent:
+def _agent(name: str, node: Node, tools: Mapping[str, Tool]) -> Agent:
     values = read_keys(node, keys.AGENT)
     memory = frozenset(MEMORY if values.get("memory") else ())
-    known = dict.fromkeys((*tools, *MEMORY))
+    known = {**tools, **MEMORY}
     listed = _selected(values.pop("tools"), known, "tool") if "tools" in values else frozenset()
     denied = _selected(values.pop("deny"), known, "tool") if "deny" in values else frozenset()
     reach = (listed.difference(MEMORY) | memory) - denied
@@ -169,7 +173,7 @@ def _models(models: Node | None, providers: Node | None) -> tuple[str, ...]:
     return tuple(dict.fromkeys(globs))
 
 
-def _stages(node: Node, reach: frozenset[str], known: Collection[str]) -> tuple[Stage, ...]:
+def _stages(node: Node, reach: frozenset[str], known: Mapping[str, Tool]) -> tuple[Stage, ...]:
     stages: dict[str, Stage] = {}
     for item in node.items():
         values = read_keys(item, keys.STAGE)
@@ -183,7 +187,7 @@ def _stages(node: Node, reach: frozenset[str], known: Collection[str]) -> tuple[
     return tuple(stages.values())
 
 
-def _rule(name: str, node: Node, tools: Collection[str], agents: Collection[str]) -> Rule:
+def _rule(name: str, node: Node, tools: Mapping[str, Tool], agents: Collection[str]) -> Rule:
     if name in _RESERVED.split():
         node.key.error(f"{name!r} is the name of a built-in check", f"call it '{name}-rule'")
     # Where a part has an error, what stands in for it must not look like "always blocked".
@@ -195,7 +199,14 @@ def _rule(name: str, node: Node, tools: Collection[str], agents: Collection[str]
         values["when"] = read_condition(values["when"], tools, of_call=True)
         if values["when"] is None:
             values["mode"] = "monitor"
-    if values["then"] == "allow" and values.pop("immediate", False):
+    if values["then"] in ("allow", "trust") and values.pop("immediate", False):
         hint = "open runs can only be tightened; `fuseone runs successor` moves one to this policy"
-        (node.get("immediate") or node).warn("an allow rule cannot be immediate", hint)
-    return Rule(name, file=node.key.file, line=node.key.line, **values)
+        which = "an allow" if values["then"] == "allow" else "a trust"
+        (node.get("immediate") or node).warn(f"{which} rule cannot be immediate", hint)
+    rule = Rule(name, file=node.key.file, line=node.key.line, **values)
+    if rule.immediate and rule.when and rule.when.records and (when := node.get("when")):
+        hint = "open runs have only the records that their own policy gave: remove `immediate`"
+        when.at(rule.when.records[0].name.offset).error("an immediate rule cannot use record", hint)
+    if rule.then == "trust":
+        check_trust(rule, node, tools)
+    return rule

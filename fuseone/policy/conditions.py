@@ -3,24 +3,27 @@
 import operator
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property, lru_cache
-from itertools import accumulate, product
-from math import fmod, isfinite
-from typing import Any
+from functools import cache, cached_property, lru_cache
+from itertools import accumulate, pairwise
+from typing import Any, Protocol
 
 from cel_expr_python import cel  # type: ignore[import-untyped]
 from cel_expr_python.ext import ext_optional, ext_strings  # type: ignore[import-untyped]
 
-from fuseone.policy import expressions
+from fuseone.policy import arithmetic, expressions, functions
+from fuseone.policy.amounts import Units
 from fuseone.policy.diagnostics import UNDECLARED, nearest, quoted
 from fuseone.policy.expressions import Reading, Token
+from fuseone.policy.functions import Evaluation, RunContent, UnreadableError, key_text
 from fuseone.policy.nodes import Node
 from fuseone.policy.projection import Projection
 
 MAX_LENGTH = 20_000
+DETECTABLE = ("secret", "card", "iban", "email")
+FAILED: Any = object()  # the value of an expression that cannot be evaluated
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,8 +43,15 @@ class Situation:
     effect: str = ""
     args: Any = None
     caller_name: str = ""
+    content: RunContent | None = None  # without it, the context is empty and there is no record
 
 
+class GivesRecords(Protocol):
+    @property
+    def record_kinds(self) -> Collection[str]: ...
+
+
+Tools = Mapping[str, GivesRecords]
 Getter = Callable[[Situation], Any]
 
 _T = cel.Type
@@ -68,18 +78,32 @@ _PLAIN: Mapping[str, tuple[cel.Type, Getter]] = {
 }
 VARIABLES: Mapping[str, cel.Type] = {
     "args": _T.DYN,
+    "context": _T.DYN,
     **dict.fromkeys(_COUNTS, _T.Map(_T.STRING, _T.INT)),
     **{name: kind for name, (kind, _) in _PLAIN.items()},
 }
-_KNOWN = (*VARIABLES, "contains", "startsWith", "endsWith", "matches", "size", "lowerAscii")
+_METHODS = ("contains", "startsWith", "endsWith", "matches", "size", "lowerAscii")
+_KNOWN = (*VARIABLES, *functions.NAMES, *_METHODS)
 _ROOTS = frozenset(name.partition(".")[0] for name in VARIABLES)
+_KEY_HINT = "a key sees `it`, the record, and `args`, as in it.id"
 _TYPE_ERROR = "type error in the condition: "
 # The type checker refuses mixed types in these, though evaluation takes them.
 _CHECKER_ONLY = re.compile(r"overload for '(_==_|_!=_|@in|_\?_:_|or|orValue)'")
 
 
 class Condition:
-    __slots__ = ("_getters", "_program", "readings", "source")
+    """A compiled expression. Most give true or false; those of a limit give a key or an amount."""
+
+    __slots__ = (
+        "_getters",
+        "_program",
+        "_projections",
+        "_stateful",
+        "gives_money",
+        "readings",
+        "records",
+        "source",
+    )
 
     def __init__(self, source: str, program: cel.Expression, tools: Collection[str]) -> None:
         words = expressions.tokens(source)
@@ -88,25 +112,98 @@ class Condition:
         self.readings = tuple(expressions.readings(words, _ROOTS))
         self._program = program
         self._getters = tuple(_getters(self.readings, tools, loops).items())
+        self.records = tuple(expressions.calls(words, "record"))
+        self.gives_money = Units(words).unit == "money"  # so its value is millionths
+        self._projections = _record_projections(self.records, loops)
+        self._stateful = bool(self.records) or any(expressions.calls(words, "detects"))
 
     def holds(self, situation: Situation) -> bool | None:
         """None where evaluation fails."""
+        answer = self.value(situation)
+        return answer if type(answer) is bool else None
+
+    def value(self, situation: Situation) -> Any:
+        """FAILED where evaluation fails. If content was the cause, `situation.content` says so."""
         try:
             data = {name: get(situation) for name, get in self._getters}
-            answer = self._program.eval(data=data).value()
+            if self._stateful:
+                evaluation = Evaluation(situation.content, self._projections)
+                answer = evaluation.run(lambda: self._program.eval(data=data))
+            else:
+                answer = self._program.eval(data=data)
+            return _plain(answer)
+        except UnreadableError as error:
+            if situation.content:
+                situation.content.cause = error.cause
         except RuntimeError:  # CEL raises this past its 10,000 iterations.
-            return None
-        return answer if type(answer) is bool else None
+            pass
+        return FAILED
+
+    @property
+    def is_constant(self) -> bool:
+        return not (self.readings or self.records)
 
     def keys_of(self, *variables: str) -> list[Reading]:
         """The mentions of these variables that name a key."""
         return [each for each in self.readings if each.variable in variables and each.path]
 
 
+def _plain(answer: cel.Value) -> Any:
+    value = answer.value()
+    return FAILED if type(value) is str and answer.type() == _T.ERROR else value
+
+
+def _record_projections(
+    records: Sequence[expressions.FunctionCall], loops: bool
+) -> dict[str, Projection]:
+    paths: dict[str, list[tuple[str, ...]]] = {}
+    for call in records:
+        if kind := call.literal(0):
+            paths.setdefault(kind.text, []).extend([] if call.tested else [call.path])
+    return {kind: Projection(each, loops) for kind, each in paths.items()}
+
+
+class RecordKey:
+    """An expression over `it`, a record, and `args`, which gives the record's key."""
+
+    __slots__ = ("_path", "_program", "_project", "reads_arguments", "reads_record")
+
+    def __init__(self, source: str, program: cel.Expression) -> None:
+        words = expressions.tokens(source)
+        loops = any(word.text in _LOOPS for word in words)
+        readings = list(expressions.readings(words, frozenset(("it", "args"))))
+        paths = {name: [r.path for r in readings if r.variable == name] for name in ("it", "args")}
+        self.reads_record, self.reads_arguments = bool(paths["it"]), bool(paths["args"])
+        self._program = program
+        self._project = {name: Projection(each, loops) for name, each in paths.items()}
+        # The usual key is one field of the record, which needs no call into CEL for each.
+        simple = re.fullmatch(r"it(\.\w+)*", source.strip())
+        self._path = paths["it"][0] if simple else None
+
+    def of_each(self, records: Sequence[Any], arguments: Any) -> list[str | None]:
+        """None for a record on which the expression fails, or gives no text or number."""
+        args = self._project["args"](arguments) if self.reads_arguments else None
+        keys = (self._value(record, args) for record in records)
+        return [key_text(key) if type(key) in (str, int, float, bool) else None for key in keys]
+
+    def _value(self, record: Any, args: Any) -> Any:
+        if self._path is not None:
+            for member in self._path:
+                record = record.get(member) if type(record) is dict else None
+            return record
+        try:
+            it = self._project["it"](record) if self.reads_record else None
+            return _plain(self._program.eval(data={"it": it, "args": args}))
+        except RuntimeError:
+            return FAILED
+
+
 class Screen:
     """The conditions on one tool, joined by `||`, since most calls meet none of them."""
 
-    def __init__(self, conditions: Collection[Condition], tools: Collection[str]) -> None:
+    def __init__(self, conditions: Collection[Condition], tools: Tools) -> None:
+        """A condition that reads records is left out, so that each lookup belongs to one rule."""
+        conditions = [each for each in conditions if not each.records]
         self._conditions = frozenset(conditions)
         self._source = " || ".join(f"({each.source}\n)" for each in conditions)
         self._tools = tools
@@ -131,12 +228,18 @@ def _getters(
         if variable == "args":
             project = Projection(paths, loops)
             getters[variable] = lambda seen, project=project: project(seen.args)  # type: ignore[misc]
+        elif variable == "context":
+            getters[variable] = _context(Projection(paths, loops))
         elif variable in _COUNTS:
             getters[variable] = _counter(variable, [p[0] for p in paths] if all(paths) else tools)
         else:
             names = {".".join((variable, *path[:1])) for path in paths} | {variable}
             getters |= {name: _PLAIN[name][1] for name in names & _PLAIN.keys()}
     return getters
+
+
+def _context(project: Projection) -> Getter:
+    return lambda seen: project(seen.content.context()) if seen.content else {}
 
 
 def _counter(variable: str, tools: Collection[str]) -> Getter:
@@ -182,17 +285,22 @@ def type_errors(condition: Condition, arguments: Mapping[str, str]) -> list[tupl
     ]
 
 
-def read_condition(node: Node, tools: Collection[str], *, of_call: bool) -> Condition | None:
-    source = node.text()
-    if source is None:
-        return None
-    if len(source) > MAX_LENGTH:
-        node.error(f"a condition has at most {MAX_LENGTH} characters", "split it into rules")
-        return None
-    program = _compile(node, source)
+def read_condition(node: Node, tools: Tools, *, of_call: bool) -> Condition | None:
+    return read_expression(node, tools, of_call=of_call, boolean=True)
+
+
+def read_expression(
+    node: Node, tools: Tools, *, of_call: bool = True, boolean: bool = False
+) -> Condition | None:
+    program = _compile(node, _environment())
     if program is None:
         return None
-    condition = Condition(source, program, tools)
+    if boolean and program.return_type() not in (_T.BOOL, _T.DYN):
+        kind = program.return_type().name().lower()
+        node.error(f"the condition gives {kind}, not true or false", "compare it with something")
+        return None
+    condition = Condition(str(node.value), program, tools)
+    _check_functions(node, condition, tools)
     for reading in condition.readings:
         if not of_call and reading.variable in _OF_A_CALL:
             message = f"a stage's condition sees no call, so it has no {reading.variable!r}"
@@ -204,10 +312,49 @@ def read_condition(node: Node, tools: Collection[str], *, of_call: bool) -> Cond
     return condition
 
 
-def _compile(node: Node, source: str) -> cel.Expression | None:
+def _check_functions(node: Node, condition: Condition, tools: Tools) -> None:
+    words = expressions.tokens(condition.source)
+    for offset in Units(words).mixed:
+        message = "money is in millionths, so it cannot be mixed with a plain number"
+        node.at(offset).error(message, "put money() around each side once, as in money(5000)")
+    for call in expressions.calls(words, "detects"):
+        what = call.literal(1)
+        if what is None or what.text not in DETECTABLE:
+            message = f"detects takes one of {', '.join(map(repr, DETECTABLE))}"
+            hint = nearest(what.text, DETECTABLE, "value") if what else "write it in quotes"
+            node.at((what or call.name).offset).error(message, hint)
+    kinds = {k for tool in tools.values() for k in tool.record_kinds} if condition.records else ()
+    for call in condition.records:
+        kind = call.literal(0)
+        if kind is None:
+            hint = "write it as record('order', args.order)"
+            node.at(call.name.offset).error("the kind of a record is written in quotes", hint)
+        elif kind.text not in kinds:
+            hint = f"give a tool `records: {{{kind.text}: {{key: it.id}}}}`"
+            hint = nearest(kind.text, sorted(kinds), "kind") if kinds else hint
+            node.at(kind.offset).error(f"the kind of record {quoted(kind.text)} {UNDECLARED}", hint)
+
+
+def read_record_key(node: Node) -> RecordKey | None:
+    words = expressions.tokens(node.text() or "")
+    for word, following in pairwise(words):
+        if word.text in ("record", "detects") and following.text == "(":
+            node.at(word.offset).error(f"a key cannot use {word.text}", _KEY_HINT)
+            return None
+    program = _compile(node, _key_environment(), _KEY_HINT)
+    return program and RecordKey(str(node.value), program)
+
+
+def _compile(node: Node, environment: cel.Env, unknown_hint: str = "") -> cel.Expression | None:
+    source = node.text()
+    if source is None:
+        return None
+    if len(source) > MAX_LENGTH:
+        node.error(f"a condition has at most {MAX_LENGTH} characters", "split it into rules")
+        return None
     words = expressions.tokens(source)
     try:
-        _environment().compile(source, disable_check=True)
+        environment.compile(source, disable_check=True)
     except RuntimeError as problem:
         offset, message = next(_problems(problem, source))
         hint = "CEL writes ==, &&, || and !, and puts text in quotes"
@@ -220,16 +367,11 @@ def _compile(node: Node, source: str) -> cel.Expression | None:
     words = expressions.with_json_numbers(words)
     rewritten = " ".join(word.text for word in words)
     try:
-        program = _environment().compile(rewritten)
+        return environment.compile(rewritten)
     except RuntimeError as problem:
         for offset, message in _problems(problem, rewritten):
-            node.at(_written_at(words, offset)).error(*_explained(message))
+            node.at(_written_at(words, offset)).error(*_explained(message, unknown_hint))
         return None
-    if program.return_type() not in (_T.BOOL, _T.DYN):
-        kind = program.return_type().name().lower()
-        node.error(f"the condition gives {kind}, not true or false", "compare it with something")
-        return None
-    return program
 
 
 def _problems(problem: RuntimeError, text: str) -> Iterator[tuple[int, str]]:
@@ -244,63 +386,15 @@ def _written_at(words: list[Token], offset: int) -> int:
     return words[min(bisect_right(ends, offset), len(words) - 1)].offset
 
 
-def _explained(message: str) -> tuple[str, str]:
+def _explained(message: str, unknown_hint: str = "") -> tuple[str, str]:
     for sign, function in (*expressions.OPERATORS.items(), ("double", expressions.DOUBLE)):
         message = message.replace(function, sign)
     if unknown := re.match("undeclared reference to '([^']*)'", message):
         name = unknown[1] if unknown[1].startswith("spend") else unknown[1].partition(".")[0]
-        return f"the condition has no {quoted(name)}", nearest(name, _KNOWN, "name")
+        return f"the condition has no {quoted(name)}", unknown_hint or nearest(name, _KNOWN, "name")
     if mismatch := re.match(r"found no matching overload for '(.*)' applied to '(.*)'", message):
         message = f"{mismatch[1].strip('_@')!r} does not apply to {mismatch[2]}"
     return f"{_TYPE_ERROR}{message}", "see the types in the policy reference"
-
-
-def _finite(compute: Callable[..., Any]) -> Callable[..., Any]:
-    """NaN compares as false with everything, which would let a call pass a limit."""
-
-    def checked(*operands: Any) -> Any:
-        number = compute(*operands)
-        if not isfinite(number):
-            raise ValueError("not a finite number")
-        return number
-
-    return checked
-
-
-def _divide(dividend: float, divisor: float) -> float:
-    """A whole quotient is an int, so that functions such as `substring` take it."""
-    quotient = dividend / divisor
-    return int(quotient) if quotient.is_integer() and abs(quotient) < 2**53 else quotient
-
-
-def _modulo(dividend: float, divisor: float) -> float:
-    """As in CEL, and unlike Python, the remainder has the sign of the dividend."""
-    if type(dividend) is int and type(divisor) is int:
-        return abs(dividend) % abs(divisor) * (-1 if dividend < 0 else 1)
-    return fmod(dividend, divisor)
-
-
-def _arithmetic() -> Iterator[cel.FunctionDecl]:
-    numbers = [(_T.DYN, *pair) for pair in product((_T.INT, _T.DOUBLE), repeat=2)]
-    times = [(_T.TIMESTAMP, _T.TIMESTAMP, _T.DURATION), (_T.DURATION,) * 3]
-    joins = [(_T.STRING,) * 3, (_T.LIST,) * 3, (_T.TIMESTAMP, _T.DURATION, _T.TIMESTAMP)]
-    between = (_T.DURATION, _T.TIMESTAMP, _T.TIMESTAMP)
-    names = expressions.OPERATORS
-    functions: list[tuple[str, Callable[..., Any], list[Any], list[Any]]] = [
-        (names["+"], operator.add, numbers, times + joins),
-        (names["-"], operator.sub, numbers, [*times, between]),
-        (names["*"], operator.mul, numbers, []),
-        (names["/"], _divide, numbers, []),
-        (names["%"], _modulo, numbers, [(_T.UINT,) * 3]),
-        (expressions.DOUBLE, float, [(_T.DYN, of) for of in (_T.INT, _T.DOUBLE, _T.STRING)], []),
-    ]
-    for name, compute, numeric, others in functions:
-        forms = [(form, _finite(compute)) for form in numeric] + [(f, compute) for f in others]
-        overloads = [
-            cel.Overload(f"{name}{number}", gives, list(takes), impl=impl)
-            for number, ((gives, *takes), impl) in enumerate(forms)
-        ]
-        yield cel.FunctionDecl(name, overloads)
 
 
 def _typed_arguments(arguments: tuple[tuple[str, str], ...], whole: bool) -> dict[str, cel.Type]:
@@ -316,5 +410,15 @@ def _environment(
 ) -> cel.Env:
     """With `arguments`, it is only for `type_errors`: nothing that it compiles is evaluated."""
     variables = {**VARIABLES, **({} if arguments is None else _typed_arguments(arguments, whole))}
+    return _new_environment(variables)
+
+
+@cache
+def _key_environment() -> cel.Env:
+    return _new_environment({"it": _T.DYN, "args": _T.DYN})
+
+
+def _new_environment(variables: Mapping[str, cel.Type]) -> cel.Env:
     extensions = [ext_strings.ExtStrings(), ext_optional.ExtOptional()]
-    return cel.NewEnv(variables=variables, extensions=extensions, functions=list(_arithmetic()))
+    declared = [*arithmetic.declarations(), *functions.declarations()]
+    return cel.NewEnv(variables=variables, extensions=extensions, functions=declared)

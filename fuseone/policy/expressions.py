@@ -42,6 +42,19 @@ class Reading:
     guarded: bool = False  # it only asks whether the key is there, or has a default
 
 
+class FunctionCall(NamedTuple):
+    name: Token
+    arguments: list[list[Token]]
+    path: tuple[str, ...]  # the keys that follow it: `record('order', 7).total`
+    tested: bool  # it is only compared with null
+
+    def literal(self, position: int) -> Token | None:
+        """That argument without its quotes, if it is one plain string."""
+        words = self.arguments[position] if position < len(self.arguments) else []
+        text = _literal(words[0].text) if len(words) == 1 else None
+        return None if text is None else Token(text, words[0].offset)
+
+
 def tokens(source: str) -> list[Token]:
     found = (Token(match[0], match.start()) for match in _TOKEN.finditer(source))
     return [token for token in found if not token.text.startswith("//")]
@@ -61,6 +74,36 @@ def readings(source: list[Token], variables: frozenset[str]) -> Iterator[Reading
         else:
             guarded = before[1:] == ["has", "("] or ".?" in after[:1] or after[:2] == ["[", "?"]
             yield Reading(token.text, path, source[at + 2 * bool(path)].offset, guarded)
+
+
+def calls(source: list[Token], function: str) -> Iterator[FunctionCall]:
+    texts = ["", "", "", *(token.text for token in source), "", "", ""]
+    for at, token in enumerate(source):
+        before = texts[at : at + 3]
+        if token.text != function or texts[at + 4] != "(" or _selects_field(before):
+            continue
+        arguments, end = _arguments(source, at + 2)
+        after = texts[end + 4 :]
+        tested = (after[0] in ("==", "!=") and after[1] == "null") or (
+            before[1] == "null" and before[2] in ("==", "!=") and after[0] != "["
+        )
+        yield FunctionCall(token, arguments, tuple(_path(after)), tested and after[0] != ".")
+
+
+def _arguments(source: list[Token], start: int) -> tuple[list[list[Token]], int]:
+    """Those of the call whose first word is at `start`, and the position of its `)`."""
+    arguments: list[list[Token]] = [[]]
+    depth = 0
+    for at in range(start, len(source)):
+        text = source[at].text
+        depth += (text in ("(", "[", "{")) - (text in (")", "]", "}"))
+        if depth < 0:
+            break
+        if text == "," and not depth:
+            arguments.append([])
+        else:
+            arguments[-1].append(source[at])
+    return arguments, at
 
 
 def _selects_field(before: list[str]) -> bool:

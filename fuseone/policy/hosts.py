@@ -20,14 +20,30 @@ class Host(NamedTuple):
     below: bool = False  # stands for the names under `name`, and not for `name` itself
 
     def covers(self, url: str) -> bool:
-        found = _URL.fullmatch(url) if len(url) <= MAX_URL_LENGTH else None
-        if found is None or _names_a_scheme(found):
+        found = _read(url)
+        if found is None:
             return False
-        name = found["name"].lower()
-        usual = _USUAL_PORTS[(found["scheme"] or "https").lower()]
-        port = int(found["port"] or usual)
+        name, port, usual = found
         named = name.endswith(f".{self.name}") if self.below else name == self.name
         return named and port == (usual if self.port is None else self.port)
+
+
+def host_of(url: str) -> Host | None:
+    """None where the text is no http or https URL that every parser reads alike."""
+    found = _read(url)
+    if found is None:
+        return None
+    name, port, usual = found
+    return Host(name, None if port == usual else port)
+
+
+def _read(url: str) -> tuple[str, int, int] | None:
+    """Its host, its port, and the usual port of its scheme."""
+    found = _URL.fullmatch(url) if len(url) <= MAX_URL_LENGTH else None
+    if found is None or _names_a_scheme(found):
+        return None
+    usual = _USUAL_PORTS[(found["scheme"] or "https").lower()]
+    return found["name"].lower(), int(found["port"] or usual), usual
 
 
 def _names_a_scheme(found: re.Match[str]) -> bool:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, get_args
 
+from fuseone.policy import records
 from fuseone.policy.fences import FENCE_KEYS
 from fuseone.policy.nodes import NAME, Node
 from fuseone.policy.vouching import VOUCHING_KEYS
@@ -92,6 +93,12 @@ def _currency(node: Node) -> str | None:
     return text and text.upper()
 
 
+def _stall(node: Node) -> bool | str | None:
+    if str(node.value).strip().lower() == "exact":
+        return "exact"
+    return node.flag("true, false or exact")
+
+
 def _continuations(node: Node) -> dict[str, Any] | None:
     if node.is_mapping:
         return read_keys(node, CONTINUATIONS)
@@ -114,7 +121,12 @@ TOOL: Keys = {
     "effect": EFFECT("What it can do: read, write, destructive or financial.", required=True),
     "external": FLAG("Its result is outside content, so releasing it taints the run."),
     "egress": FLAG("A read that sends data out, so a tainted run asks first."),
-    "stall": FLAG("False for a tool that is made for polling."),
+    "stall": Key(_stall, {"enum": [True, False, "exact"]})(
+        "False for a tool made for polling; exact counts only calls with equal arguments."
+    ),
+    "records": Key(records.read_records, records.SCHEMA)(
+        "For each kind of record that conditions look up: how to find them in a result."
+    ),
     "repeat": choice("never", "after_other_write", "always")("When an equal call may run again."),
     "when_failed": choice("skip", "ask")("The answer to the repeat of a call that failed."),
     "when_tainted": choice("ask", "block")("The answer in a tainted run."),
@@ -180,7 +192,9 @@ RULE: Keys = {
     "tools": GLOBS("The tools that it covers; without this, all."),
     "agents": GLOBS("The agents that it covers; without this, all."),
     "when": CONDITION("CEL; without this, the rule applies to every call that it covers."),
-    "then": choice("allow", "ask", "block")("The answer: allow, ask or block.", required=True),
+    "then": choice("allow", "ask", "block", "trust")(
+        "The answer: allow, ask or block; or trust, which lifts the taint check.", required=True
+    ),
     "reason": TEXT("Told to the model and to the approver."),
     "mode": MODE("A monitor rule records what it would have done, and changes nothing."),
     "immediate": FLAG("An ask or block rule also binds runs that are already open."),

@@ -10,6 +10,7 @@ from fuseone.policy.instructions import named_tools, ordered_tools
 from fuseone.policy.model import RANK, Agent, Policy, Rule, Stage, Tool
 from fuseone.policy.nodes import Node
 from fuseone.policy.shapes import SHAPES
+from fuseone.policy.trust import lint_trust
 from fuseone.policy.vouching import SECRETS
 
 _NOTHING = Situation("", "", "", False, (), {}, 0, {}, {})
@@ -31,6 +32,8 @@ def lint(policy: Policy, root: Node) -> None:
     for name, node in _section(root, "rules"):
         rule = policy.rules[name]
         _lint_rule(rule, node, policy)
+        if rule.then == "trust":
+            lint_trust(rule, node, policy)
         if rule.when and (when := node.get("when")):
             lint_condition(rule.when, when, policy)
             lint_argument_types(rule.when, when, [schemas.get(tool) for tool in rule.tools])
@@ -80,8 +83,7 @@ def _lint_vouching(policy: Policy, root: Node) -> None:
 
 def _ranks(tool: Tool) -> list[int]:
     """The effects at which a call of the tool can be judged."""
-    listed = tool.fences.command_effects if tool.fences else ()
-    return [RANK[effect] for effect in (tool.effect, *listed)]
+    return [RANK[effect] for effect in tool.effects]
 
 
 def _at(node: Node, key: str) -> Node:
@@ -182,7 +184,9 @@ def _obstacle(
 
 def _constant(condition: Condition | None) -> bool | None:
     """The value of a condition that looks at nothing."""
-    return True if condition is None else None if condition.readings else condition.holds(_NOTHING)
+    if condition is None:
+        return True
+    return condition.holds(_NOTHING) if condition.is_constant else None
 
 
 def _pairs(rule: Rule, policy: Policy) -> Iterator[tuple[Tool, Agent]]:

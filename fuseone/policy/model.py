@@ -9,6 +9,7 @@ from typing import Literal
 
 from fuseone.policy.conditions import Condition, Screen
 from fuseone.policy.fences import Fences
+from fuseone.policy.records import RecordSource
 from fuseone.policy.vouching import Vouching
 from fuseone.trail.parts import Axis, Ceilings, Effect
 
@@ -25,7 +26,7 @@ class Tool:
     effect: Effect
     external: bool = False
     egress: bool = False
-    stall: bool = True
+    stall: bool | Literal["exact"] = True
     repeat: Literal["never", "after_other_write", "always"] = "never"
     when_tainted: Literal["ask", "block"] | None = None
     cost_micros: int = 0
@@ -34,6 +35,17 @@ class Tool:
     labels: tuple[str, ...] = ()
     fences: Fences | None = None  # schema, pin, paths, base, commands, hosts
     vouching: Vouching | None = None  # what it needs vouched, and what its result vouches for
+    records: tuple[RecordSource, ...] = ()
+
+    @property
+    def record_kinds(self) -> set[str]:
+        return {source.kind for source in self.records}
+
+    @property
+    def effects(self) -> tuple[Effect, ...]:
+        """Every effect at which a call of it can be judged."""
+        return (self.effect, *(self.fences.command_effects if self.fences else ()))
+
     when_failed: Literal["skip", "ask"] = "skip"
 
 
@@ -92,7 +104,7 @@ class Agent:
 @dataclass(frozen=True, slots=True)
 class Rule:
     name: str
-    then: Literal["allow", "ask", "block"]
+    then: Literal["allow", "ask", "block", "trust"]
     tools: frozenset[str]
     agents: frozenset[str]
     when: Condition | None = None

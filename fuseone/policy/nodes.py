@@ -133,10 +133,10 @@ class Node:
         self._expected("a name", "use up to 128 letters, digits and _ - . : / + @, with no spaces")
         return None
 
-    def flag(self) -> bool | None:
+    def flag(self, options: str = "true or false") -> bool | None:
         flag = _FLAGS.get(str(self.value).strip().lower()) if self._is_scalar else None
         if flag is None:
-            self._expected("true or false", "write true or false")
+            self._expected(options, f"write {options}")
         return flag
 
     def count(self, least: int = 0, most: int = 10**12) -> int | None:

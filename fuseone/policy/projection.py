@@ -1,4 +1,4 @@
-"""The part of a call's arguments that one condition reads, in a form that CEL takes whole.
+"""The part of a JSON value that one condition reads, in a form that CEL takes whole.
 
 CEL's binding converts all that it is given, cuts text at a NUL without a word, and raises on half
 a surrogate pair. So it gets only what is read, and what it would misread is made an error.
@@ -25,10 +25,18 @@ class Projection:
         self._tree = _tree(list(paths))
         self._loops = loops
 
-    def __call__(self, arguments: Any) -> Any:
+    def __call__(self, value: Any) -> Any:
         whole: list[Any] = []
-        part = _select(arguments, self._tree, whole)
+        part = _select(value, self._tree, whole)
         return _UNREADABLE if self._loops and _too_long_to_loop(whole) else part
+
+
+def weight(part: Any) -> int | None:
+    """What it costs to hand a projection to CEL, in values. None if some of it is unreadable."""
+    found = _flattened(part)
+    if any(item is _UNREADABLE for item in found):
+        return None
+    return len(found) + sum(len(item) for item in found if type(item) is str) // 1000
 
 
 def _tree(paths: list[tuple[str, ...]]) -> Tree:

@@ -18,8 +18,10 @@ from fuseone.trail.parts import (
     Outside,
     Prompt,
     Reason,
+    Records,
     Stall,
     ToolUses,
+    Unreadable,
     Usage,
     Verdict,
     Would,
@@ -44,6 +46,8 @@ class RunStarted(Data, frozen=True):
     predecessor: Link | None = None
     starters: tuple[str, ...] = ()  # given where they are not the actor alone
     workspace: str | None = None
+    context: Content | None = None
+    context_unreadable: Unreadable | None = None  # why it could not be inherited
     vouches: tuple[str, ...] = ()
     trace: str | None = None
     continues_for: int | None = None  # the items that each bring their own continuations
@@ -84,6 +88,8 @@ class GateDecided(Data, frozen=True):
     approval: int | None = None  # the `approval_requested` step
     tightened_by: str | None = None  # the later policy whose immediate rules were applied
     would: tuple[Would, ...] = ()
+    records: tuple[int, ...] = ()  # the results whose records the conditions read
+    unreadable: Unreadable | None = None  # the cause of a `rule_error`, where it is content
     outside: Outside | None = None
     trace: str | None = None
     revision: int = 1  # of the Gate's own logic
@@ -127,6 +133,7 @@ class ToolAnswered(Data, frozen=True):
     truncated: bool = False
     converted: bool = False
     cache_hit: bool = False
+    records: tuple[Records, ...] = ()
     late: bool = False
     subjects: Content | None = None
     vouches: tuple[str, ...] = ()

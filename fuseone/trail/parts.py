@@ -21,6 +21,17 @@ Doubt = Literal[
     "fee_missing",
     "audio_as_text",
 ]
+# Why a condition could not be given the content that it reads.
+Unreadable = Literal[
+    "context_erased",
+    "context_oversized",
+    "record_erased",
+    "record_oversized",
+    "record_truncated",
+    "record_unreadable",
+    "too_many_records",
+    "text_oversized",
+]
 
 KINDS: dict[str, type["Data"]] = {}
 
@@ -92,6 +103,15 @@ class Outside(Part, frozen=True):
     earlier: Earlier | None = None
     token_models: tuple[str, ...] | None = None  # given where the token's list refused the model
     threshold: Link | None = None  # an ancestor's `ask_at` question, if open or refused
+
+
+class Records(Part, frozen=True):
+    """The records of one kind in a result."""
+
+    kind: str
+    keys: tuple[str, ...] = ()  # keyed digests, in the result's order; '' for an item with no key
+    within: tuple[str, ...] = ()  # the path from the result to those items
+    unreadable: Unreadable | None = None  # with no keys, this applies to every record of the kind
 
 
 class Would(Part, frozen=True):

@@ -28,7 +28,7 @@ class Player:
 
     def play(self, trace: Trace) -> Played:
         run, agent = f"{self._series}-{trace.line}", self._agents[trace.agent]
-        opening = _given(trace, ("input", "external", "workspace", "grants"))
+        opening = _given(trace, ("input", "context", "external", "workspace", "grants"))
         self._gate.post(route("runs"), {"agent": trace.agent, "id": run, **opening})
         try:
             answers = [self._play_call(run, agent, call) for call in trace.calls]

@@ -27,6 +27,7 @@ class Trace(Struct, frozen=True):
     calls: list[TracedCall]
     id: str | int | None = None
     input: Any = None
+    context: dict[str, Any] | None = None
     external: bool = False
     workspace: str | None = None
     grants: list[Any] = []

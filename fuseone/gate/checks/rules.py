@@ -1,14 +1,21 @@
 """Authors' rules."""
 
 from fuseone.gate.findings import Call, Check, DecisionContext, Explained, Finding, RuleResults
-from fuseone.gate.state import RunState
+from fuseone.gate.records import RunContent
+from fuseone.gate.state import NotLoadedError, RunState
 from fuseone.policy.conditions import Situation
 from fuseone.policy.model import Rule
 from fuseone.trail.parts import Effect
 
 
 def situation_of(
-    state: RunState, caller: str, now_ms: int, tool: str = "", effect: str = "", args: object = None
+    state: RunState,
+    content: RunContent,
+    caller: str,
+    now_ms: int,
+    tool: str = "",
+    effect: str = "",
+    args: object = None,
 ) -> Situation:
     spend = {
         "cost_micros": state.cost_micros,
@@ -31,6 +38,7 @@ def situation_of(
         tool=tool,
         effect=effect,
         args=args,
+        content=content,
     )
 
 
@@ -42,13 +50,19 @@ def evaluate_rules(call: Call, tool: str, effect: Effect, ctx: DecisionContext) 
         return _NO_RULES
     agent, immediate = ctx.agent.name, _immediate_rules(tool, ctx)
     own = [rule for rule in ctx.policy.rules_by_tool.get(tool, ()) if agent in rule.agents]
-    found = _evaluate(own + immediate, call, tool, effect, ctx)
-    if not (found or immediate):
+    content = RunContent(ctx.state, ctx.facts, ctx.digests)
+    found = _evaluate(own + immediate, call, tool, effect, content, ctx)
+    if not (found or immediate or content.steps):
         return _NO_RULES
-    enforced = tuple([finding for rule, finding in found if rule.mode == "enforce"])
+    in_force = [finding for rule, finding in found if rule.mode == "enforce"]
+    enforced = tuple([finding for finding in in_force if finding.code != "trusted"])
+    monitored = [finding for rule, finding in found if rule.mode == "monitor"]
+    tainted = ctx.state.tainted_by is not None
     return RuleResults(
         enforced,
-        monitored=tuple([finding for rule, finding in found if rule.mode == "monitor"]),
+        monitored=tuple([each for each in monitored if tainted or each.code != "trusted"]),
+        trusted=next((finding for finding in in_force if finding.code == "trusted"), None),
+        records=tuple(sorted(set(content.steps))),
         matched=tuple([rule.name for rule, _ in found]),
         lifts_autonomy=any(finding.verdict == "allow" for finding in enforced),
         tightened=bool(immediate),
@@ -62,28 +76,48 @@ def _immediate_rules(tool: str, ctx: DecisionContext) -> list[Rule]:
     return [
         rule
         for rule in ctx.latest.rules_by_tool.get(tool, ())
-        if rule.immediate and rule.then != "allow" and ctx.agent.name in rule.agents
+        if rule.immediate and ctx.agent.name in rule.agents
     ]
 
 
 def _evaluate(
-    rules: list[Rule], call: Call, tool: str, effect: Effect, ctx: DecisionContext
+    rules: list[Rule],
+    call: Call,
+    tool: str,
+    effect: Effect,
+    content: RunContent,
+    ctx: DecisionContext,
 ) -> list[tuple[Rule, Finding]]:
     """A finding for each rule that applies. One that cannot be evaluated blocks."""
     if not rules:
         return []
     arguments = call.arguments.value
-    situation = situation_of(ctx.state, ctx.caller, ctx.now_ms, tool, effect, arguments)
+    situation = situation_of(ctx.state, content, ctx.caller, ctx.now_ms, tool, effect, arguments)
     screen = ctx.policy.screens.get(tool)
     cleared = screen.cleared(situation) if screen else ()
-    found = []
+    found, lacking = [], None
     for rule in rules:
-        holds = rule.when is None or (rule.when not in cleared and rule.when.holds(situation))
-        if holds is None:
-            found.append((rule, Finding("block", rule.name, "rule_error")))
-        elif holds:
-            found.append((rule, Finding(rule.then, rule.name, "rule_matched")))
+        try:
+            if rule.when not in cleared and (finding := _finding(rule, situation, content)):
+                found.append((rule, finding))
+        except NotLoadedError as error:
+            lacking = error  # going on lets one more attempt load what all the rules lack
+    if lacking:
+        raise lacking
     return found
+
+
+def _finding(rule: Rule, situation: Situation, content: RunContent) -> Finding | None:
+    content.cause, before = None, len(content.steps)
+    holds = rule.when is None or rule.when.holds(situation)
+    if holds is False:
+        return None
+    because = tuple(sorted(set(content.steps[before:])))
+    if holds is None:
+        return Finding("block", rule.name, "rule_error", because, unreadable=content.cause)
+    if rule.then == "trust":
+        return Finding("allow", rule.name, "trusted", because)
+    return Finding(rule.then, rule.name, "rule_matched", because)
 
 
 def _explain_match(it: Explained) -> str:
@@ -94,7 +128,24 @@ def _explain_match(it: Explained) -> str:
     return (rule and rule.reason) or f"The rule {decided.rule} {does} this call to {decided.tool}."
 
 
+_CAUSES = {
+    "context_erased": "the run's context is erased. Start a new run",
+    "context_oversized": "the run's context is larger than 1 MiB. Start a run with a smaller one",
+    "record_erased": "a record that it reads is erased. Read that record again",
+    "record_oversized": "a record that it reads, or its result, is too large. Read a smaller one",
+    "record_truncated": "a record that it reads came in a result that was cut short. Read it again",
+    "record_unreadable": (
+        "a record that it reads is too large, or holds a NUL, half of a surrogate pair or a "
+        "number past 64 bits"
+    ),
+    "too_many_records": "it reads more than 256 records. Split the call",
+    "text_oversized": "there is too much text for `detects` to search. Split the call",
+}
+
+
 def _explain_error(it: Explained) -> str:
+    if cause := it.decided.unreadable:
+        return f"The rule {it.decided.rule} blocks because {_CAUSES[cause]}."
     return f"The rule {it.decided.rule} could not be evaluated on these arguments, so it blocks."
 
 

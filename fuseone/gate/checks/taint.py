@@ -5,6 +5,7 @@ from fuseone.gate.grants import find_grant
 from fuseone.gate.state import RunState
 from fuseone.gate.vouching import vouch_for
 from fuseone.policy.model import RANK
+from fuseone.policy.vouching import SECRETS
 
 _TAINT_SOURCES = {
     "$input": "began with input written by a stranger",
@@ -20,7 +21,7 @@ _TAINT_SOURCES = {
 _UNVOUCHED = {
     "unvouched": "Nothing trusted vouches for the value of {argument}.",
     "unvouched_link": "There is a link or an address in {argument} that the run's input lacks.",
-    "secrets_read": "The run has also read secrets, so nothing can vouch for a call to {tool}.",
+    "secrets_read": "The run has also read secrets, so nothing vouches for or trusts {tool}.",
 }
 
 
@@ -29,7 +30,10 @@ def check_taint(case: CallCase, ctx: DecisionContext) -> Finding | None:
     read = ctx.state.tainted_by
     if read is None or (effect == "read" and not tool.egress):
         return None
-    vouched = vouch_for(call, effect, ctx) if call.tool else None
+    vouched = vouch_for(call, effect, ctx) if call.tool and not case.rules.trusted else None
+    if case.rules.trusted:
+        secrets = SECRETS in ctx.state.labels
+        vouched = Finding("ask", "taint", "secrets_read") if secrets else case.rules.trusted
     if vouched and vouched.verdict == "allow":
         return vouched
     if call.tool and (granted := find_grant(call, ctx)):
@@ -55,6 +59,12 @@ def _explain_tainted(it: Explained) -> str:
     return f"{it.fill('{tool}')} {verdict}: {explain_taint(it.state)}. {it.fill(more)}".rstrip()
 
 
+def _explain_trusted(it: Explained) -> str:
+    rule = it.policy.rules.get(it.decided.rule)
+    trusts = "{tool} may run after outside content, because the rule {rule} trusts this call."
+    return (rule and rule.reason) or it.fill(trusts, rule=it.decided.rule)
+
+
 CHECK = Check(
     name="taint",
     purpose="Asks about, or blocks, what acts on the world once a run has read outside content.",
@@ -64,6 +74,7 @@ CHECK = Check(
         "vouched": (
             "{tool} may run after outside content, because each of its targets is vouched for."
         ),
+        "trusted": _explain_trusted,
         "granted": "{tool} may run after outside content, because the call meets a grant's terms.",
     },
 )

@@ -26,6 +26,7 @@ from fuseone.gate.decide import UNDECLARED_TOOL, decide_call, decide_turn
 from fuseone.gate.draft import Draft, World
 from fuseone.gate.errors import ConflictError
 from fuseone.gate.findings import Call, Decision, DecisionContext, Finding, Turn
+from fuseone.gate.records import needs_arguments
 from fuseone.gate.requests import AskCall, AskTurn, PromptBytes
 from fuseone.gate.state import UNDECLARED, Question
 from fuseone.trail import kinds
@@ -93,7 +94,7 @@ def seal_call(run: Draft, request: AskCall, judged: Judged | Ruling, world: Worl
         world,
         tool=tool.name if tool else None,
         undeclared=None if tool else run.keep_text("undeclared", request.tool),
-        arguments=run.keep("arguments", request.arguments),
+        arguments=run.keep("arguments", request.arguments, bool(tool and needs_arguments(tool))),
         local=request.local and run.keep("local", Json.of(to_builtins(request.local))),
         identity=call.identity,
         key=world.key,
@@ -225,6 +226,8 @@ def _seal_decision(
         approval=state.seq + 2 if opens_approval else finding.approval,
         tightened_by=world.latest.digest if decision.tightened else None,
         would=decision.would,
+        records=decision.records,
+        unreadable=finding.unreadable,
         outside=_worth_sealing(ctx.outside, finding),
         trace=world.trace,
         revision=ctx.revision,

@@ -12,12 +12,14 @@ from fuseone.gate.decide import UNDECLARED_TOOL
 from fuseone.gate.draft import Draft, World
 from fuseone.gate.errors import ConflictError, InvalidError, NotFoundError
 from fuseone.gate.pricing import settle
+from fuseone.gate.records import needs_arguments, records_in
 from fuseone.gate.requests import CallResult, ProviderError, RecordOutcome, ToolError, TurnResult
 from fuseone.gate.state import Question
 from fuseone.gate.views import HeartbeatView
 from fuseone.gate.vouching import result_marks
+from fuseone.policy.model import Tool
 from fuseone.trail import kinds
-from fuseone.trail.parts import Content, Failure, Stall, Usage
+from fuseone.trail.parts import Content, Failure, Records, Stall, Usage
 from fuseone.trail.seal import to_time
 from fuseone.trail.values import Json
 
@@ -65,14 +67,19 @@ def report_call(run: Draft, id: str, request: CallResult, world: World) -> None:
     counts = question.effect == "read" and tool.stall and not request.truncated
     # The policy's word on which fields outsiders can write does not cover a surprise.
     own = question.external or not request.external
+    records = _records(run, tool, question, request) if tool.records and own else ()
+    # Under `stall: exact`, equal results are the same only where the calls were equal too.
+    asked = (question.identity or "").encode() if tool.stall == "exact" else b""
+    sameness = run.mark("result", result.fingerprint + asked) if result and counts else None
     answered = kinds.ToolAnswered(
         id,
         tool.name,
         cost if request.cost is None else int(request.cost),
         report,
-        result=run.keep("result", result),
+        result=run.keep("result", result, reread=bool(records)),
+        records=records,
         error=_failure(run, error) if error else None,
-        sameness=run.mark("result", result.fingerprint) or None if result and counts else None,
+        sameness=sameness or None,
         external=request.external or question.external,
         truncated=request.truncated,
         converted=request.converted,
@@ -86,6 +93,15 @@ def report_call(run: Draft, id: str, request: CallResult, world: World) -> None:
         pass_up(run, world)
     _park_if_stalled(run, answered)
     advance(run, world)
+
+
+def _records(run: Draft, tool: Tool, call: Question, request: CallResult) -> tuple[Records, ...]:
+    if request.result is None or run.digests is None:
+        return ()
+    ref = f"{run.state.id}.{call.step}.arguments"
+    stored = run.facts.content(ref, run.state) if needs_arguments(tool) else None
+    arguments = stored.json if stored else None
+    return records_in(tool, request.result, arguments, request.truncated, run.digests)
 
 
 def _failure(run: Draft, error: ToolError) -> Failure:

@@ -6,6 +6,7 @@ from fuseone.gate.checks.rules import situation_of
 from fuseone.gate.commands.ending import fail, require_going
 from fuseone.gate.draft import Draft, World
 from fuseone.gate.errors import ConflictError, NotFoundError
+from fuseone.gate.records import RunContent
 from fuseone.gate.requests import EndStage
 from fuseone.policy.conditions import Condition
 from fuseone.trail import kinds
@@ -35,7 +36,10 @@ def advance(run: Draft, world: World) -> None:
 
 
 def _holds(run: Draft, condition: Condition | None) -> bool | None:
-    return condition.holds(situation_of(run.state, run.actor, run.now_ms)) if condition else False
+    if condition is None:
+        return False
+    content = RunContent(run.state, run.facts, run.digests)
+    return condition.holds(situation_of(run.state, content, run.actor, run.now_ms))
 
 
 def _end(

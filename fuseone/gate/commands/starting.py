@@ -8,13 +8,16 @@ from fuseone.gate.commands.fingerprints import fingerprint
 from fuseone.gate.commands.stages import advance
 from fuseone.gate.commands.steering import ceilings_with, declare_grants, mark_root
 from fuseone.gate.draft import Draft, World
-from fuseone.gate.errors import ConflictError
+from fuseone.gate.errors import ConflictError, InvalidError
+from fuseone.gate.records import read_context
 from fuseone.gate.requests import NewCeilings, StartRun, Succeed
 from fuseone.gate.vouching import input_marks
+from fuseone.policy.functions import UnreadableError
 from fuseone.policy.model import Agent
 from fuseone.trail import kinds
 from fuseone.trail.money import LARGEST_AMOUNT
-from fuseone.trail.parts import Ceilings, Link
+from fuseone.trail.parts import Ceilings, Link, Unreadable
+from fuseone.trail.values import Json
 
 MAX_FAMILY = 200
 
@@ -35,6 +38,7 @@ def start(
     sources = [each for each in (predecessor, parent) if each]
     if sources and len(world.relatives(sources[0])) + 2 > MAX_FAMILY:
         raise ConflictError("family_too_large", f"At most {MAX_FAMILY} runs can be linked.")
+    context, context_unreadable = _context(request, sources)
     if parent:
         require_going(parent, parked=predecessor is not None)
         if predecessor is None:  # a successor takes its predecessor's place
@@ -67,6 +71,8 @@ def start(
             starters=tuple(sorted(starters)),
             workspace=request.workspace and mark_root(run, request.workspace),
             vouches=input_marks(run.policy, agent, vouching, run.digests) if vouching else (),
+            context=run.keep("context", context, reread=True),
+            context_unreadable=context_unreadable,
             trace=world.trace,
         )
     )
@@ -78,6 +84,23 @@ def start(
         inherit(run, source, "parent" if source is parent else "predecessor")
     pass_up(run, world)
     advance(run, world)
+
+
+def _context(request: StartRun, sources: list[Draft]) -> tuple[Json | None, Unreadable | None]:
+    """A child or successor gets a copy, so that it does not depend on another run's retention."""
+    given = request.context
+    if given and not given.raw.lstrip().startswith(b"{"):
+        raise InvalidError("invalid_request", "`context` must be a JSON object.")
+    if not sources:
+        return given, None
+    try:
+        inherited, cause = read_context(sources[0].state, sources[0].facts), None
+    except UnreadableError as error:
+        inherited, cause = None, error.cause
+    if given and given.value and not (inherited and given.fingerprint == inherited.fingerprint):
+        detail = "A child run has its parent's context and cannot be given another. Leave it out."
+        raise InvalidError("context_inherited", detail)
+    return inherited, cause
 
 
 def is_retry(run: Draft, request: StartRun) -> bool:

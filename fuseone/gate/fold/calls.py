@@ -3,11 +3,20 @@
 from msgspec.structs import asdict, replace
 
 from fuseone.gate.fold.core import Fold, folds, with_item
-from fuseone.gate.state import UNDECLARED, Approval, Identity, Question, Repeats, Series, Vouch
+from fuseone.gate.state import (
+    UNDECLARED,
+    Approval,
+    Identity,
+    KnownRecord,
+    Question,
+    Repeats,
+    Series,
+    Vouch,
+)
 from fuseone.policy.model import MEMORY_FIND, MEMORY_SAVE
 from fuseone.trail import kinds
 from fuseone.trail.money import LARGEST_SEALED
-from fuseone.trail.parts import Outcome
+from fuseone.trail.parts import Outcome, Records
 from fuseone.trail.seal import Step
 
 STALL_AFTER = 3
@@ -183,10 +192,25 @@ def _tool_answered(fold: Fold, step: Step, data: kinds.ToolAnswered) -> None:
     if data.external:
         fold.taint(data.tool)
     note_vouches(fold, data.vouches)
+    if data.records and data.result:
+        _note_records(fold, data.records, data.result.size)
     if data.sameness:
         _count_repeats(fold, data, data.sameness, question.identity or "")
     else:
         state.series = None
+
+
+def _note_records(fold: Fold, given: tuple[Records, ...], size: int) -> None:
+    state = fold.state
+    known = state.record_kinds = dict(state.record_kinds)
+    for each in given:
+        known.setdefault(each.kind, None)
+        if each.unreadable and not each.keys:
+            known[each.kind] = (state.seq, each.unreadable)
+        for position, mark in enumerate(each.keys):
+            if mark:
+                place = KnownRecord(None, state.seq, size, each.within, position, each.unreadable)
+                fold.facts.put(mark, place)
 
 
 def _count_repeats(fold: Fold, data: kinds.ToolAnswered, sameness: str, identity: str) -> None:

@@ -22,6 +22,8 @@ def _started(fold: Fold, step: Step, data: kinds.RunStarted) -> None:
     state.predecessor = data.predecessor.run if data.predecessor else None
     if data.items and data.allowance_micros:
         state.items = (data.items, data.allowance_micros)
+    state.context_bytes = data.context.size if data.context else 0
+    state.context_unreadable = data.context_unreadable
     if data.continues:
         state.invocation = Invocation()
     if data.external:
@@ -157,3 +159,7 @@ def _successor_started(fold: Fold, step: Step, data: kinds.SuccessorStarted) -> 
 def _erased(fold: Fold, step: Step, data: kinds.ContentErased) -> None:
     if data.ref is None:
         fold.state.erased = step.seq
+        return
+    fold.facts.contents[data.ref] = None
+    if fold.state.context_bytes or fold.state.record_kinds:
+        fold.state.erasures += 1

@@ -70,6 +70,10 @@ def _time(node: Node) -> datetime | None:
     return None
 
 
+def _context(node: Node) -> Json | None:
+    return Json.of(node.plain()) if node.entries() else None
+
+
 def _expectation(node: Node) -> dict[str, Any]:
     return read_keys(node, EXPECT) if node.is_mapping else {"verdict": VERDICT.read(node)}
 
@@ -142,6 +146,7 @@ CASE: Keys = {
     "agent": A_NAME("The run's agent."),
     "input": ANY("The run's input."),
     "external": FLAG("A stranger wrote the input."),
+    "context": Key(_context, OBJECT)("What the integrator knows about the run."),
     "workspace": TEXT("The folder that $workspace means."),
     "grants": GRANTS("Grants declared at the start."),
     "ceilings": NEW_CEILINGS("Ceilings given at the start."),

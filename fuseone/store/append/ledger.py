@@ -61,6 +61,7 @@ class Ledger(LedgerReader):
             self.latest = await self.policies.get(state.policy)
             self.installation = state
             self.cache.clear()  # an erasure moves that chain, and its keys must not linger here
+            self.contents.clear()
 
     async def change(self, run: str, actor: str, operation: Operation[T]) -> T:
         """Runs the operation until its steps commit. They are durable on return.
@@ -166,6 +167,9 @@ class Ledger(LedgerReader):
             if draft.state.erased or not draft.state.seq:
                 self.cache.pop(id, None)
                 continue
+            for ref, content in draft.facts.contents.items():
+                if content and not work.connection:  # a transaction may yet be rolled back
+                    self.contents.put((ref, draft.state.erasures), content)
             facts = draft.facts.known | draft.facts.changed
             if len(facts) > CACHED_FACTS:
                 facts = dict(islice(facts.items(), len(facts) - CACHED_FACTS // 2, None))

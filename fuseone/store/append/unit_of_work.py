@@ -1,24 +1,36 @@
 """One attempt at a request: the runs that it reads, and its drafts of them."""
 
 from collections import OrderedDict
+from contextlib import suppress
 from operator import attrgetter
 from time import time_ns
 from typing import Any, LiteralString
 
+from cryptography.exceptions import InvalidTag
 from msgspec import Struct
 from psycopg.rows import TupleRow
 
-from fuseone.gate.draft import Draft
-from fuseone.gate.state import Fact, Facts, RunState
+from fuseone.gate.draft import Draft, split_ref
+from fuseone.gate.state import CONTENT, Fact, Facts, RunState, StoredContent
 from fuseone.policy.model import Policy
 from fuseone.store import mirrors
+from fuseone.store.append.content_cache import ContentCache
 from fuseone.store.append.loader import Loader, load
 from fuseone.store.database import Connection, Database, Parameters, fetch
 from fuseone.store.keys import Keys, RunKey
 from fuseone.store.policies import NO_POLICY, PolicyCache
 from fuseone.trail.acts import INSTALLATION
+from fuseone.trail.values import Json
 
 _steps, _content_bytes = attrgetter("steps"), attrgetter("content_bytes")
+
+_CONTENTS = """
+    SELECT wanted.seq, wanted.field, ciphertext
+    FROM unnest(%s::integer[], %s::text[]) AS wanted (seq, field), LATERAL (
+        SELECT ciphertext FROM contents
+        WHERE run_id = %s AND seq = wanted.seq AND field = wanted.field OFFSET 0
+    ) AS found
+"""
 
 
 class Known(Struct):
@@ -28,6 +40,7 @@ class Known(Struct):
     key: RunKey | None
     facts: dict[str, Fact | None]
     shared: bool = False  # another process writes to it too, so it is cheaper to read than to guess
+    contents: dict[str, StoredContent | None] | None = None  # those loaded with it
 
 
 class EpochMovedError(Exception):
@@ -43,6 +56,7 @@ class LedgerReader:
         self.policies = PolicyCache(database)
         self.loader = Loader(database)
         self.cache: OrderedDict[str, Known] = OrderedDict()
+        self.contents = ContentCache()
         self.installation = RunState(INSTALLATION)
         self.latest = NO_POLICY
 
@@ -117,6 +131,9 @@ class UnitOfWork:
     def _draft(self, known: Known, policy: Policy) -> Draft:
         state, digests = known.state, known.key.digests if known.key else None
         facts = Facts(known.facts if state.seq else None)
+        facts.source = self.ledger.contents.get
+        if known.contents:
+            facts.contents.update(known.contents)
         self.known[state.id] = known
         self.drafts[state.id] = Draft(state, facts, digests, policy, self.actor, self.now_ms)
         return self.drafts[state.id]
@@ -144,11 +161,29 @@ class UnitOfWork:
             self.known[id] = None
             if id in rows.runs:
                 state, wrapped = rows.runs[id]
-                values = {key: rows.facts.get((id, key)) for key in keys}
+                values = {key: rows.facts.get((id, key)) for key in keys if key[0] != CONTENT}
                 facts: dict[str, Fact | None] = {
                     key: mirrors.decode_fact(v) if v else None for key, v in values.items()
                 }
-                self.known[id] = Known(mirrors.decode_state(state), self._key(id, wrapped), facts)
+                known = Known(mirrors.decode_state(state), self._key(id, wrapped), facts)
+                self.known[id] = known
+                if refs := [key[1:] for key in keys if key[0] == CONTENT]:
+                    known.contents = await self._load_contents(known, refs)
+
+    async def _load_contents(self, run: Known, refs: list[str]) -> dict[str, StoredContent | None]:
+        """An item that is gone or damaged is None."""
+        cache, erasures = self.ledger.contents, run.state.erasures
+        found = {ref: cache.get((ref, erasures)) for ref in refs}
+        places = [split_ref(ref) for ref in refs if found[ref] is None]
+        if not (places and run.key):
+            return found
+        columns = [[seq for _, seq, _ in places], [field for _, _, field in places]]
+        for seq, field, ciphertext in await self.fetch(_CONTENTS, [*columns, run.state.id]):
+            ref = f"{run.state.id}.{seq}.{field}"
+            with suppress(InvalidTag):
+                found[ref] = content = StoredContent(Json(run.key.decrypt(ref, ciphertext)))
+                cache.put((ref, erasures), content)
+        return found
 
     def _key(self, id: str, wrapped: bytes | None) -> RunKey | None:
         cached = self.ledger.cache.get(id)

@@ -1,0 +1,82 @@
+"""Finding things in a tool's result, which may be JSON inside a string or an MCP text block."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from fuseone.trail.values import LENIENT
+
+_MCP_RESULT = frozenset({"content", "structuredContent", "isError", "resultType", "_meta"})
+
+
+def unwrapped(result: Any, member: str | None = None) -> list[Any]:
+    """What a result says, without its wrapping. A wrapper that has `member` is left as it is.
+
+    Only the result itself is read as JSON, never a string within it, which a stranger may write.
+    """
+    if isinstance(result, dict) and member not in result and _is_mcp_result(result):
+        return [] if result.get("isError") else _said(result, member)
+    if _are_blocks(result) and member not in result[0]:
+        return _in_blocks(result)
+    return [_parsed(result)]
+
+
+def _is_mcp_result(result: dict[str, Any]) -> bool:
+    says = _are_blocks(result.get("content")) or "structuredContent" in result
+    return says and result.keys() <= _MCP_RESULT
+
+
+def _are_blocks(value: Any) -> bool:
+    if not isinstance(value, list) or not all(isinstance(block, dict) for block in value):
+        return False
+    return all("type" in block for block in value) and any(map(_is_text, value))
+
+
+def _is_text(block: dict[str, Any]) -> bool:
+    plain = block.keys() <= {"type", "text", "id", "annotations", "_meta", "cache_control"}
+    return plain and block["type"] == "text" and isinstance(block.get("text"), str)
+
+
+def _said(result: dict[str, Any], member: str | None) -> list[Any]:
+    structured = result.get("structuredContent")
+    if not isinstance(structured, dict):
+        blocks = result.get("content")
+        return _in_blocks(blocks) if isinstance(blocks, list) and _are_blocks(blocks) else []
+    # Structured content must be an object, so MCP's SDKs wrap anything else in one.
+    if len(structured) == 1 and member not in structured:
+        for wrapper in structured.keys() & {"result", "content"}:
+            return [_parsed(structured[wrapper])]
+    return [structured]
+
+
+def _in_blocks(blocks: list[dict[str, Any]]) -> list[Any]:
+    """Prose counts only where no block holds JSON, since it is then a remark on that."""
+    values = [_parsed(block["text"]) for block in blocks if _is_text(block)]
+    return [each for each in values if not isinstance(each, str)] or ["\n".join(values)]
+
+
+def _parsed(value: Any) -> Any:
+    if not isinstance(value, str) or not value.lstrip("\ufeff \t\r\n").startswith(("{", "[")):
+        return value
+    try:
+        return LENIENT.decode(value.lstrip("\ufeff"))
+    except (ValueError, RecursionError):
+        return value
+
+
+def items_within(result: Any, path: Sequence[str]) -> list[Any]:
+    """The values at a dotted path. A list on the way, however nested, stands for its items."""
+    found = list(_flattened(unwrapped(result, path[0] if path else None)))
+    for member in path:
+        inner = [item[member] for item in found if isinstance(item, dict) and member in item]
+        found = list(_flattened(inner))
+    return found
+
+
+def _flattened(values: list[Any]) -> Iterator[Any]:
+    stack = values[::-1]
+    while stack:
+        value = stack.pop()
+        if isinstance(value, list):
+            stack += reversed(value)
+        else:
+            yield value
