@@ -8,8 +8,9 @@ import pytest
 
 from fuseone import shipped
 from fuseone.client import Gate
-from fuseone.client.mcp.upstream import definition_digest
+from fuseone.client.mcp.pins import definition_digest
 from tests.client import toy_server
+from tests.client.proxying import run, start  # noqa: F401  (fixtures)
 from tests.client.site import Site, snippets
 from tests.support.servers import Installation
 
@@ -31,6 +32,7 @@ def site(tmp_path_factory, new_database):
             if not file.name.endswith(("_test.yaml", "fetch.yaml")):
                 shutil.copy(file, pack / f"{name}-{file.name}")
     own = Path(__file__).with_name("pack.yaml").read_text()
+    own = own.replace("OLD_PIN", toy_server.OLD_PIN)
     (pack / "own.yaml").write_text(own.replace("PIN", definition_digest(toy_server.PINNED)))
     (pack / "guide.yaml").write_text(snippets("integrating/clients.md", "yaml")[0])
     installation = Installation(tmp_path_factory.mktemp("site"), new_database(), pack)

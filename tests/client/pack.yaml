@@ -10,6 +10,9 @@ tools:
   environment: {effect: read}
   remote.send: {effect: write}
   pinned: {effect: read, pin: "PIN"}
+  ordered: {effect: read, pin: "OLD_PIN"}
+  untidy: {effect: read, stall: false}
+  mcp.get_prompt: {effect: read}
   trigger-sampling-request: {effect: read}
   trigger-long-running-operation: {effect: read}
 
@@ -19,6 +22,7 @@ agents:
     unattended: write
     max_output_tokens: 500
   reader: {<<: *worker, tools: [send, remote.send, mcp.read_resource]}
+  prompted: {<<: *worker, tools: [send, untidy, ordered, mcp.get_prompt]}
   asker: {<<: *worker, ask_at: 0.001}
   supervised: {tools: [Read, Write]}
 

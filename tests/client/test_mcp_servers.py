@@ -165,8 +165,10 @@ def test_a_remote_server(env, site, remote, mode):
             assert client.protocol_version == ERAS[mode]
             await client.list_tools()
             first, again = [await client.call_tool("send", {"to": "Zoë\u2028"}) for _ in range(2)]
-            assert (words(first), again.is_error) == ("sent to Zoë\u2028", False)
-            assert again.structured_content == first.structured_content
+            assert (words(first), first.is_error) == ("sent to Zoë\u2028", False)
+            # A client that shows only structured content would show a second success.
+            assert (bool(first.structured_content), again.structured_content) == (True, None)
+            assert words(again).startswith("sent to Zoë\u2028 FuseOne did not run this call again")
 
     flags = ("--agent", "reader", "--run", run, "--prefix", "remote.", "--header", "X-Key: $KEY")
     with proxy("stdio", env | {"KEY": "sesame"}, *flags, "--", remote) as server:

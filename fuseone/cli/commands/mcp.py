@@ -42,6 +42,9 @@ _FOLDER = click.Path(exists=True, file_okay=False)
 )
 @click.option("--listen", metavar="[HOST:]PORT", help="Serve streamable HTTP instead of stdio.")
 @click.option(
+    "--run-per-session", is_flag=True, help="With --listen: each client's session is its own run."
+)
+@click.option(
     "--header",
     "headers",
     multiple=True,
@@ -58,6 +61,7 @@ def command(
     prefix: str,
     wait_s: int,
     listen: str | None,
+    run_per_session: bool,
     headers: tuple[str, ...],
     server: tuple[str, ...],
 ) -> None:
@@ -70,6 +74,8 @@ def command(
     target = Target(server, dict(map(_header, headers)))
     if run and alone:
         raise click.UsageError("Give either --run (or FUSEONE_RUN) or --alone.")
+    if run_per_session and (run or not listen):
+        raise click.UsageError("--run-per-session needs --listen, and no --run (or FUSEONE_RUN).")
     if target.is_remote and len(server) > 1:
         raise click.UsageError("Nothing may follow a URL: put options before it.")
     if headers and not target.is_remote:
@@ -79,22 +85,22 @@ def command(
         shared = SharedRun(AsyncGate(), agent, run, _workspace(workspace), alone=alone)
         start = str(Path(base).absolute()) if base else None
         terms = Terms(shared, prefix, wait_s, start, local=not target.is_remote)
-        asyncio.run(_serve(target, terms, listen))
+        asyncio.run(_serve(target, terms, listen, run_per_session))
     except (FuseOneError, OSError) as error:
         raise click.ClickException(str(error)) from None
 
 
-async def _serve(target: Target, terms: Terms, listen: str | None) -> None:
+async def _serve(target: Target, terms: Terms, listen: str | None, run_per_session: bool) -> None:
     try:
         if listen is None:
             await serve_stdio(target, terms)
         else:
-            await _listen(target, terms, listen)
+            await _listen(target, terms, listen, run_per_session)
     finally:
         await terms.run.leave()
 
 
-async def _listen(target: Target, terms: Terms, address: str) -> None:
+async def _listen(target: Target, terms: Terms, address: str, run_per_session: bool) -> None:
     from fuseone.client.mcp.endpoint import LOOPBACK, PATH, serve_http  # uvicorn is slow to import
 
     written, _, port = address.rpartition(":")
@@ -107,7 +113,7 @@ async def _listen(target: Target, terms: Terms, address: str) -> None:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     with socket.create_server((host, int(port)), family=family) as listener:
         click.echo(f"Listening on http://{written}:{listener.getsockname()[1]}{PATH}", err=True)
-        await serve_http(target, terms, listener, secret)
+        await serve_http(target, terms, listener, secret, run_per_session)
 
 
 def _workspace(given: str | None) -> str | None:

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 
 from fuseone.client.errors import FuseOneError
 from fuseone.client.mcp import messages
-from fuseone.client.mcp.gating import READ_RESOURCE
+from fuseone.client.mcp.gating import GET_PROMPT, READ_RESOURCE
 from fuseone.client.mcp.messages import Message, member
-from fuseone.client.mcp.upstream import Target, Upstream, definition_digest
+from fuseone.client.mcp.pins import definition_digest
+from fuseone.client.mcp.upstream import Target, Upstream
 
 _TIMEOUT_S = 60
 _CLIENT = {"name": "fuseone", "version": "1"}
@@ -21,6 +22,12 @@ _STATELESS = {
 _NAME = r"[A-Za-z0-9_@][A-Za-z0-9_$@.:/+-]{0,127}"
 _PATH = r"(?i).*(path|paths|dir|directory)|source|destination"
 _URL = r"(?i).*(url|urls|uri|uris)"
+# Beside an argument with such a name, a path is usually in somebody else's storage.
+_ELSEWHERE = (
+    r"(?i)(owner|org|organi[sz]ation|repo|repository|project|bucket|container|drive|site|host"
+    r"|hostname|pod|namespace|vault)(_?(id|name|slug|key|url))?"
+)
+_SAID_ELSEWHERE = r"(?i)\b(remote|github|gitlab|bitbucket|bucket|dropbox|s3|url path|json ?path)\b"
 _SUMMARY_CHARACTERS = 90
 _PREFACE = """\
 # A draft, to be reviewed line by line. Effects come from the server's own annotations, which
@@ -28,7 +35,8 @@ _PREFACE = """\
 #   effect    read, write, destructive or financial
 #   external  its result may hold a stranger's text, so it taints the run
 #   egress    it sends its arguments out, so a tainted run must ask
-#   paths     guessed from the arguments' names; $workspace is the proxy's --workspace
+#   paths     guessed from the arguments' names; $workspace is the proxy's --workspace.
+#             A fence blocks relative paths unless the proxy is given --base
 """
 
 
@@ -42,7 +50,8 @@ def draft_pack(command: Sequence[str], agent: str, pin: bool) -> str:
         raise FuseOneError(f"the MCP server listed no tools within {_TIMEOUT_S} s") from None
     if not tools:
         raise FuseOneError("the MCP server has no tools")
-    return _PREFACE + "\n".join(_pack(tools, "resources" in capabilities, agent, pin)) + "\n"
+    lines = _pack(tools, capabilities, agent, pin, remote=Target(command).is_remote)
+    return _PREFACE + "\n".join(lines) + "\n"
 
 
 async def _survey(target: Target) -> tuple[list[Message], Message]:
@@ -65,23 +74,26 @@ async def _greet(upstream: Upstream) -> tuple[Message, Message]:
     return {}, greeting
 
 
-def _pack(tools: list[Message], resources: bool, agent: str, pin: bool) -> Iterator[str]:
+def _pack(
+    tools: list[Message], capabilities: Message, agent: str, pin: bool, *, remote: bool
+) -> Iterator[str]:
     names = []
     yield "tools:"
     for name, tool in {tool["name"]: tool for tool in tools}.items():
-        if re.fullmatch(_NAME, name) and name != READ_RESOURCE:
+        if re.fullmatch(_NAME, name) and name not in (READ_RESOURCE, GET_PROMPT):
             names.append(name)
-            yield from _tool(tool, pin)
+            yield from _tool(tool, pin, remote)
         else:
             yield f"  # Left out, since a policy cannot name it: {_comment(name)}"
-    if resources:
-        names.append(READ_RESOURCE)
-        yield f"  {READ_RESOURCE}: {{effect: read, external: true}}"
+    for capability, name in (("resources", READ_RESOURCE), ("prompts", GET_PROMPT)):
+        if capability in capabilities:
+            names.append(name)
+            yield f"  {name}: {{effect: read, external: true}}"
     yield from ("", "agents:", f"  {_scalar(agent)}:", "    unattended: read", "    tools:")
     yield from (f"      - {_scalar(name)}" for name in names)
 
 
-def _tool(tool: Message, pin: bool) -> Iterator[str]:
+def _tool(tool: Message, pin: bool, remote: bool) -> Iterator[str]:
     hints, schema = member(tool, "annotations"), member(tool, "inputSchema")
     arguments = [name for name in member(schema, "properties") if re.fullmatch(_NAME, name)]
     if description := tool.get("description"):
@@ -93,13 +105,31 @@ def _tool(tool: Message, pin: bool) -> Iterator[str]:
         yield from ("    external: true", "    egress: true")
     if paths := [name for name in arguments if _is_path(name, member(schema, "properties"))]:
         required = schema.get("required")
-        yield "    paths:"
+        mark = ""
+        if sign := "the server is remote" if remote else _sign_of_elsewhere(tool, paths):
+            yield f"    # Not fenced, since {sign}. If these are files here, uncomment:"
+            mark = "# "
+        yield f"    {mark}paths:" + (
+            "" if mark else "  # a guess: remove it if these are not local files"
+        )
         for name in paths:
             needed = isinstance(required, list) and name in required
             fence = "[$workspace]" if needed else "{roots: [$workspace], optional: true}"
-            yield f"      {_scalar(name)}: {fence}"
+            yield f"    {mark}  {_scalar(name)}: {fence}"
     if pin:
         yield f"    pin: {definition_digest(tool)}"
+
+
+def _sign_of_elsewhere(tool: Message, paths: list[str]) -> str | None:
+    """Why the tool's paths seem not to be on this machine, where a fence would block every call."""
+    properties = member(member(tool, "inputSchema"), "properties")
+    for name in properties:
+        if re.fullmatch(_ELSEWHERE, name, re.ASCII):
+            return f"the tool also takes `{name}`"
+    for described in (tool, *(member(properties, name) for name in paths)):
+        if said := re.search(_SAID_ELSEWHERE, str(described.get("description")), re.ASCII):
+            return f"its description says `{said[0]}`"
+    return None
 
 
 def _is_path(name: str, properties: Message) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+import re
 import signal
 import socket
 from collections.abc import Awaitable, Callable, Mapping
@@ -24,7 +25,8 @@ LOOPBACK = ("127.0.0.1", "localhost", "::1")
 MAX_SESSIONS = 32
 MAX_BODY_BYTES = 16 * 2**20
 _KEEP_ALIVE_S = 15
-_STATELESS = ""  # the key of the session that clients without one share
+_STATELESS = "stateless "  # begins the key of a session that clients without one share
+_RUN_ID = r"[A-Za-z0-9][A-Za-z0-9._:-]{0,127}"
 _STATUS = {
     messages.METHOD_NOT_FOUND: 404,
     messages.MISSING_CAPABILITY: 400,
@@ -106,8 +108,11 @@ async def _next(stream: Stream) -> Message | None:
 
 
 class Endpoint:
-    def __init__(self, target: Target, terms: Terms, secret: str | None) -> None:
+    def __init__(
+        self, target: Target, terms: Terms, secret: str | None, run_per_session: bool
+    ) -> None:
         self._target, self._terms, self._secret = target, terms, secret
+        self._run_per_session = run_per_session
         self._sessions: dict[str, Session] = {}
         self._opening = asyncio.Lock()
 
@@ -145,14 +150,16 @@ class Endpoint:
     async def _post(self, exchange: _Exchange) -> None:
         message = messages.from_client(await exchange.body())
         if message.get("method") == "initialize":
-            session = await self._open(key := fresh_id())
+            session = await self._open(key := fresh_id(), self._run_named(exchange))
             exchange.answer_headers.append((b"mcp-session-id", key.encode()))
         elif "mcp-session-id" in exchange.headers:
             session = await self._named(exchange)
         elif messages.is_stateless(message) or not messages.is_request(message):
-            session = await self._open(_STATELESS)
+            run = self._run_named(exchange)
+            session = await self._open(_STATELESS + (run or ""), run)
         else:
             raise _HttpError(400, "Send `initialize` first, and then its Mcp-Session-Id.")
+        exchange.answer_headers.append((b"fuseone-run", session.run.id.encode()))
         if not messages.is_request(message):
             session.notify(message)
             await exchange.answer(202)
@@ -162,6 +169,14 @@ class Endpoint:
         await exchange.stream(stream, stateless=stateless)
         if stateless:
             session.cancel(request)  # if it is still open, the client has hung up
+
+    def _run_named(self, exchange: _Exchange) -> str | None:
+        run = exchange.headers.get("fuseone-run")
+        if run is not None and not self._run_per_session:
+            raise _HttpError(400, "FuseOne-Run needs a proxy that has --run-per-session.")
+        if run is not None and not re.fullmatch(_RUN_ID, run):
+            raise _HttpError(400, "FuseOne-Run is a run's id: letters, digits and . _ : -")
+        return run
 
     async def _get(self, exchange: _Exchange) -> None:
         session, stream = await self._named(exchange), Stream()
@@ -180,7 +195,7 @@ class Endpoint:
         key = exchange.headers.get("mcp-session-id")
         if not key:
             raise _HttpError(405, "Without a session, use POST.")
-        if session := await self._living(key):
+        if not key.startswith(_STATELESS) and (session := await self._living(key)):
             return session
         raise _HttpError(404, "The session has ended.")
 
@@ -189,12 +204,17 @@ class Endpoint:
             await self._drop(key)
         return self._sessions.get(key)
 
-    async def _open(self, key: str) -> Session:
+    async def _open(self, key: str, run: str | None) -> Session:
         async with self._opening:
             if not await self._living(key):
                 await self._make_room()
                 server = await self._target.open()
-                self._sessions[key] = Session(server, self._terms, shared=key == _STATELESS)
+                shared = key.startswith(_STATELESS)
+                # Stateless clients that name no run cannot be told apart, so they share one.
+                own_run = self._run_per_session and (run is not None or not shared)
+                terms = self._terms
+                terms = terms._replace(run=terms.run.another(run)) if own_run else terms
+                self._sessions[key] = Session(server, terms, shared=shared, own_run=own_run)
             return self._sessions[key]
 
     async def _make_room(self) -> None:
@@ -216,9 +236,9 @@ def _is_loopback(address: str | None) -> bool:
 
 
 async def serve_http(
-    target: Target, terms: Terms, listener: socket.socket, secret: str | None
+    target: Target, terms: Terms, listener: socket.socket, secret: str | None, run_per_session: bool
 ) -> None:
-    endpoint = Endpoint(target, terms, secret)
+    endpoint = Endpoint(target, terms, secret, run_per_session)
     config = uvicorn.Config(
         endpoint, lifespan="off", ws="none", log_level="warning", timeout_graceful_shutdown=1
     )

@@ -1,4 +1,4 @@
-"""The requests that the Gate has a say in: tool calls, resource reads and the tool list."""
+"""The requests that the Gate has a say in: tool calls, resources, prompts and the tool list."""
 
 import asyncio
 import json
@@ -9,17 +9,18 @@ from fuseone.client.answers import AgentView
 from fuseone.client.asynchronous import AsyncCall, AsyncRun
 from fuseone.client.errors import AlreadyDoneError, FuseOneError
 from fuseone.client.local import locate
-from fuseone.client.mcp import messages
-from fuseone.client.mcp.messages import Message, ProtocolError, member
+from fuseone.client.mcp import messages, pins
+from fuseone.client.mcp.messages import Message, ProtocolError, TurnedAway, member
 from fuseone.client.mcp.released import Released
 from fuseone.client.mcp.sharing import SharedRun
-from fuseone.client.mcp.upstream import Upstream, definition_digest
+from fuseone.client.mcp.upstream import Upstream
 from fuseone.client.questions import Ask
 from fuseone.client.reports import beginning
 from fuseone.client.run import CallOptions
 from fuseone.client.threads import in_thread
 
 READ_RESOURCE = "mcp.read_resource"
+GET_PROMPT = "mcp.get_prompt"
 _KEPT_CHARACTERS = 2**20
 _LISTING_TIMEOUT_S = 30
 
@@ -37,7 +38,9 @@ class Terms(NamedTuple):
 class Gating:
     def __init__(self, terms: Terms, upstream: Upstream, tell: Callable[[Message], None]) -> None:
         self._terms, self._upstream, self._tell = terms, upstream, tell
-        self._definitions: dict[str, str] = {}
+        self._definitions: dict[str, Message] = {}
+        self._pinned: dict[str, bool] = {}  # whether each of those matches its pin
+        self._tasks: set[str] = set()  # those that a released call started
         self._unfinished: dict[str, list[Released]] = {}
         self.waiting: set[str] = set()
         """The ids of the requests that wait for a person."""
@@ -47,6 +50,7 @@ class Gating:
             "tools/list": self._list_tools,
             "tools/call": self._call_tool,
             "resources/read": self._read_resource,
+            "prompts/get": self._get_prompt,
             "tasks/get": self._follow_task,
             "tasks/result": self._follow_task,
             "tasks/cancel": self._follow_task,
@@ -60,6 +64,7 @@ class Gating:
 
     def forget_definitions(self) -> None:
         self._definitions.clear()
+        self._pinned.clear()
 
     async def close(self) -> None:
         for group in self._unfinished.values():
@@ -74,18 +79,32 @@ class Gating:
         result = member(answer, "result")
         tools = messages.tools_of(result)
         self._define(tools)
-        result["tools"] = [tool for tool in tools if self._is_shown(tool, agent)]
+        result["tools"] = [tool for tool in tools if await self._is_shown(tool, agent)]
         if "cacheScope" in result:
             result["cacheScope"] = "private"
         return answer
 
     def _define(self, tools: list[Message]) -> None:
-        self._definitions |= {tool["name"]: definition_digest(tool) for tool in tools}
+        for tool in tools:
+            if self._definitions.get(tool["name"]) != tool:
+                self._definitions[tool["name"]] = tool
+                self._pinned.pop(tool["name"], None)
 
-    def _is_shown(self, tool: Message, agent: AgentView) -> bool:
+    async def _is_shown(self, tool: Message, agent: AgentView) -> bool:
         known = agent.tools.get(self._terms.prefix + tool["name"])
+        if agent.monitor or known is None:
+            return agent.monitor
         # A changed description is the attack that a pin is for, so the model must not read it.
-        return agent.monitor or bool(known and known.pin in (None, definition_digest(tool)))
+        return known.pin is None or await self._matches(tool, known.pin)
+
+    async def _matches(self, tool: Message, pin: str) -> bool:
+        name = tool["name"]
+        if name in self._pinned and self._definitions.get(name) == tool:
+            return self._pinned[name]
+        holds = await in_thread(lambda: pins.matches(tool, pin))
+        if self._definitions.get(name) == tool:
+            self._pinned[name] = holds
+        return holds
 
     async def _call_tool(self, request: Message) -> Message:
         params = member(request, "params")
@@ -99,12 +118,13 @@ class Gating:
         if self._terms.local and (paths := agent.path_arguments(tool)):
             base, workspace = self._terms.base, self._terms.run.workspace
             local = await in_thread(lambda: locate(arguments, paths, base, workspace))
-        pinned = tool in agent.tools and agent.tools[tool].pin
-        if pinned and (digest := await self._definition(name, request)):
-            local["definition"] = digest
+        pin = agent.tools[tool].pin if tool in agent.tools else None
+        if pin and (definition := await self._definition(name, request)):
+            holds = await self._matches(definition, pin)
+            local["definition"] = pin if holds else pins.definition_digest(definition)
         return await self._gated(request, run, tool, arguments, {"local": local})
 
-    async def _definition(self, name: str, request: Message) -> str | None:
+    async def _definition(self, name: str, request: Message) -> Message | None:
         if name not in self._definitions:
             meta = {k: v for k, v in messages.meta(request).items() if k != "progressToken"}
             try:
@@ -115,17 +135,26 @@ class Gating:
         return self._definitions.get(name)
 
     async def _read_resource(self, request: Message) -> Message:
-        run, agent = await self._terms.run.join()
         arguments = {"uri": member(request, "params").get("uri")}
-        if READ_RESOURCE in agent.tools:
-            return await self._gated(request, run, READ_RESOURCE, arguments, {})
-        # The policy says nothing of resources. The read still taints the run, before it is made.
-        view = await run.message({READ_RESOURCE: arguments}, external=True)
+        return await self._read(request, READ_RESOURCE, arguments)
+
+    async def _get_prompt(self, request: Message) -> Message:
+        params = member(request, "params")
+        arguments = {"name": params.get("name"), "arguments": params.get("arguments") or {}}
+        return await self._read(request, GET_PROMPT, arguments)
+
+    async def _read(self, request: Message, tool: str, arguments: Message) -> Message:
+        """Text that a server gives for the model without a tool call."""
+        run, agent = await self._terms.run.join()
+        if tool in agent.tools:
+            return await self._gated(request, run, tool, arguments, {})
+        # The policy says nothing of it. The read still taints the run, before it is made.
+        view = await run.message({tool: arguments}, external=True)
         if view.status == "parked":
             raise FuseOneError(f"the run is parked (see {run.link})")
         answer = await self._upstream.request(request)
         read = beginning(answer.get("result", answer.get("error")), _KEPT_CHARACTERS)
-        await run.message({READ_RESOURCE: arguments, "result": read}, external=True)
+        await run.message({tool: arguments, "result": read}, external=True)
         return answer
 
     async def _gated(
@@ -134,19 +163,23 @@ class Gating:
         params = member(request, "params")
         subject = json.dumps([tool, arguments], sort_keys=True)
         continues = "requestState" in params or "inputResponses" in params
-        released = self._take(f"{subject} {params.get('requestState')}") if continues else None
-        if released:
+        continuation = f"{subject} {params.get('requestState')}"
+        continued = self._take(continuation) if continues else None
+        if released := continued:
             await released.confirm()
         else:
             call = await self._release(request, run, tool, arguments, options)
             released = Released(call, external=tool == READ_RESOURCE)
         answer = await released.relay(self._upstream.request(request))
         result = member(answer, "result")
-        # Either way the server has not finished, and later requests belong to this one release.
-        if result.get("resultType") == "input_required":
+        # In these cases the server has not finished, and later requests belong to this release.
+        if continued and isinstance(answer, TurnedAway):
+            self._keep(continuation, released)
+        elif result.get("resultType") == "input_required":
             self._keep(f"{subject} {result.get('requestState')}", released)
         elif (task := _started_task(request, result)) is not None:
             self._keep(f"task {task}", released)
+            self._tasks.add(f"task {task}")
         else:
             await released.report(answer, run)
         return answer
@@ -177,6 +210,11 @@ class Gating:
         key = f"task {member(request, 'params').get('taskId')}"
         if ending and (released := self._take(key)):
             await released.report(ending, (await self._terms.run.join())[0])
+        elif ending and "result" in ending and key not in self._tasks:
+            # Another proxy or client started it, so nothing says what it read.
+            run, _ = await self._terms.run.join()
+            read = beginning(ending["result"], _KEPT_CHARACTERS)
+            await run.message({request["method"]: key, "result": read}, external=True)
         return answer
 
     def _keep(self, key: str, released: Released) -> None:
@@ -198,6 +236,8 @@ def _started_task(request: Message, result: Message) -> object:
 def _task_ending(method: str, answer: Message) -> Message | None:
     """The answer that the call would have had, once its task has one."""
     result = member(answer, "result")
+    if isinstance(answer, TurnedAway):
+        return None
     if method == "tasks/result":
         return answer
     if result.get("status") == "cancelled":
@@ -207,7 +247,13 @@ def _task_ending(method: str, answer: Message) -> Message | None:
 
 def _refusal(error: FuseOneError) -> Message:
     earlier = error.result if isinstance(error, AlreadyDoneError) else None
-    if isinstance(earlier, dict) and isinstance(earlier.get("content"), list):
-        note = f"FuseOne did not run this call again, and the above is its earlier result: {error}"
-        return {**earlier, "content": [*earlier["content"], messages.text_block(note)]}
-    return {"content": [messages.text_block(error.for_model)], "isError": True}
+    if not (isinstance(earlier, dict) and isinstance(earlier.get("content"), list)):
+        return {"content": [messages.text_block(error.for_model)], "isError": True}
+    note = f"FuseOne did not run this call again, and the above is its earlier result: {error}"
+    content, structured = earlier["content"], earlier.get("structuredContent")
+    if structured is None:
+        return {**earlier, "content": [*content, messages.text_block(note)]}
+    # Some clients show the model only `structuredContent`, whose schema has no room for the note.
+    # Only an error may leave it out.
+    content = content or [messages.text_block(json.dumps(structured))]
+    return {"content": [*content, messages.text_block(note)], "isError": True}

@@ -15,7 +15,6 @@ INTERNAL_ERROR = -32603
 HEADER_MISMATCH = -32020
 MISSING_CAPABILITY = -32021
 UNSUPPORTED_VERSION = -32022
-URL_ELICITATION_REQUIRED = -32042
 
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 MAX_MESSAGE_BYTES = 256 * 2**20
@@ -28,6 +27,14 @@ class ProtocolError(Exception):
     def __init__(self, code: int, text: str, id: Id | None = None) -> None:
         super().__init__(text)
         self.reply = error(id, code, text)
+
+
+class TurnedAway(dict[str, Any]):
+    """An error in answer to a request that certainly never reached a tool."""
+
+
+class NewSession(dict[str, Any]):
+    """Not a message, but the notice that a remote server's session had to be replaced."""
 
 
 def encode(message: Message) -> bytes:
@@ -67,14 +74,6 @@ def _check_request(message: Message) -> None:
         # Some JSON libraries match names in any letter case.
         if name not in _JUDGED and name.casefold() in _JUDGED:
             raise ProtocolError(INVALID_PARAMS, f"Write {name!r} in lower case.", id)
-
-
-def from_server(data: bytes) -> Message | None:
-    try:
-        message = json.loads(data)
-    except (ValueError, RecursionError):
-        return None
-    return message if isinstance(message, dict) else None
 
 
 def member(value: object, name: str) -> Message:

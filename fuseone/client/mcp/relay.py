@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from fuseone.client.mcp import messages
 from fuseone.client.mcp.gating import Gating, Terms
-from fuseone.client.mcp.messages import Message, ProtocolError, member
+from fuseone.client.mcp.messages import Message, NewSession, ProtocolError, member
 from fuseone.client.mcp.servers import Server
 from fuseone.client.mcp.upstream import Upstream
 
@@ -36,7 +36,7 @@ class Relay:
             asyncio.get_running_loop().call_soon(self._upstream.send, message)
 
     async def drain(self, timeout_s: float) -> None:
-        """Lets the work in hand finish, but waits for no person and no subscription."""
+        """Lets open requests finish, except subscriptions and those that wait for a person."""
         until = asyncio.get_running_loop().time() + timeout_s
         while asyncio.get_running_loop().time() < until and (working := self._working()):
             await asyncio.wait(working, timeout=0.1)
@@ -85,6 +85,9 @@ class Relay:
         self._tell(answer)
 
     def _from_server(self, message: Message) -> None:
+        if isinstance(message, NewSession):
+            self._gating.forget_definitions()
+            return
         if message["method"] == "notifications/tools/list_changed":
             self._gating.forget_definitions()
         # Answers reach the client through tasks, which this must not overtake.

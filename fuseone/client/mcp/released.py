@@ -5,20 +5,24 @@ from collections.abc import Awaitable
 
 from fuseone.client.asynchronous import AsyncCall, AsyncRun
 from fuseone.client.errors import AbortedError, FuseOneError
-from fuseone.client.mcp import messages
-from fuseone.client.mcp.messages import Message, member
+from fuseone.client.mcp.messages import Message, TurnedAway, member
 from fuseone.client.threads import in_thread
 
-# With these codes a server turns a request away before it looks at the tool.
-_NEVER_STARTED = (
-    messages.METHOD_NOT_FOUND,
-    messages.HEADER_MISMATCH,
-    messages.MISSING_CAPABILITY,
-    messages.UNSUPPORTED_VERSION,
-    messages.URL_ELICITATION_REQUIRED,
-)
 # These vary between equal results, and would hide a stall.
 _PLUMBING = ("_meta", "resultType", "ttlMs", "cacheScope")
+
+
+def embeds_resource(answer: Message) -> bool:
+    """Whether a prompt holds a resource, which is outside content however it is fetched."""
+    listed = member(answer, "result").get("messages")
+    contents = [each.get("content") for each in _objects(listed)]
+    blocks = [block for content in contents for block in _objects(content)]
+    return any(block.get("type") in ("resource", "resource_link") for block in blocks)
+
+
+def _objects(value: object) -> list[Message]:
+    items = value if isinstance(value, list) else [value]
+    return [item for item in items if isinstance(item, dict)]
 
 
 class Released:
@@ -48,11 +52,12 @@ class Released:
         await self._call.fail(code, "The call was given up before its server had answered.")
 
     async def report(self, answer: Message, run: AsyncRun) -> None:
-        call, external = self._call, self._external
+        call, external = self._call, self._external or embeds_resource(answer)
         result = {k: v for k, v in member(answer, "result").items() if k not in _PLUMBING}
         if "result" not in answer:
             error = member(answer, "error")
-            no_effect = error.get("code") in _NEVER_STARTED
+            # No error code proves this, since a tool can raise any of them after it has acted.
+            no_effect = isinstance(answer, TurnedAway)
             await call.fail("protocol_error", error, no_effect=no_effect, external=external)
         elif result.get("isError"):
             await call.fail("tool_error", result, external=external)

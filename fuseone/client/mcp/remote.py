@@ -10,13 +10,17 @@ from typing import Any
 
 import httpx
 
-from fuseone.client.mcp import messages
-from fuseone.client.mcp.messages import Message, member
+from fuseone.client.connection import fresh_id
+from fuseone.client.mcp import messages, parsing
+from fuseone.client.mcp.messages import Message, NewSession, TurnedAway, member
 
 _ACCEPT = "application/json, text/event-stream"
 _NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
 _CONNECT_TIMEOUT_S = 10
 _REOPEN_S = 1
+# A server gives these before it reads a request. A 5xx from a load balancer may come after.
+_REFUSALS = (307, 308, 401, 403, 405, 406, 407, 411, 413, 414, 415, 421, 429, 431)
+_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.InvalidURL, httpx.ProxyError)
 
 
 class RemoteServer:
@@ -33,6 +37,10 @@ class RemoteServer:
         self._tasks: set[asyncio.Task[None]] = set()
         self._stateless: dict[str, asyncio.Task[None]] = {}
         self._handshake: asyncio.Task[None] | None = None
+        self._following: asyncio.Task[None] | None = None
+        self._greeting: Message = {}  # the client's `initialize`
+        self._lost = False  # the server has ended the session
+        self._renewing = asyncio.Lock()
 
     def send(self, message: Message) -> None:
         method = message.get("method")
@@ -70,34 +78,72 @@ class RemoteServer:
     async def _post(self, message: Message, handshake: asyncio.Task[None] | None) -> None:
         if handshake:
             await asyncio.wait([handshake])
-        try:
-            cause = await self._exchange(message)
-        except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
-            cause = f"could not be reached ({type(error).__name__})"
-        if cause and messages.is_request(message):
-            text = f"The MCP server {cause}."
-            self._inbox.put_nowait(messages.error(message["id"], messages.INTERNAL_ERROR, text))
-        if message.get("method") == "notifications/initialized":
-            self._spawn(self._follow())
+        method = message.get("method")
+        if method == "initialize":
+            self._greeting, self._session, self._lost = message, {}, False
+        answer = await self._in_session(message)
+        if self._lost and isinstance(answer, TurnedAway) and method != "tools/call":
+            # A call is not sent again, since the new session's tools have yet to be checked.
+            answer = await self._in_session(message)
+        if messages.is_request(message):
+            self._inbox.put_nowait(answer)
+        if method == "notifications/initialized":
+            self._follow_anew()
 
-    async def _exchange(self, message: Message) -> str | None:
-        """Why no answer came, if none did."""
+    async def _in_session(self, message: Message) -> Message:
+        if messages.is_request(message):
+            async with self._renewing:
+                if self._lost and "result" not in await self._renew():
+                    return TurnedAway(_failure(message, "ended the session, and began no other"))
+        return await self._answer(message)
+
+    async def _renew(self) -> Message:
+        """Repeats the client's handshake, which a client on stdio would not know to do."""
+        self._session = {}
+        answer = await self._answer({**self._greeting, "id": fresh_id()})
+        if "result" in answer:
+            self._lost = False
+            await self._answer(messages.notification("notifications/initialized", {}))
+            self._follow_anew()
+        return answer
+
+    def _follow_anew(self) -> None:
+        if self._following:
+            self._following.cancel()
+        self._following = self._spawn(self._follow())
+
+    async def _answer(self, message: Message) -> Message:
+        try:
+            return await self._exchange(message)
+        except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
+            failure = _failure(message, f"could not be reached ({type(error).__name__})")
+            return TurnedAway(failure) if isinstance(error, _NEVER_SENT) else failure
+
+    async def _exchange(self, message: Message) -> Message:
         headers, body = self._headers(message), messages.encode(message)
         async with self._http.stream("POST", self._url, content=body, headers=headers) as response:
+            status, answer = response.status_code, None
             if message.get("method") == "initialize" and "Mcp-Session-Id" in response.headers:
                 self._session["Mcp-Session-Id"] = response.headers["Mcp-Session-Id"]
             async for received in _messages(response):
                 if "method" in received:
                     self._inbox.put_nowait(received)
-                elif messages.is_request(message) and "jsonrpc" in received:
-                    self._learn(message["method"], member(received, "result"))
-                    self._inbox.put_nowait({**received, "id": message["id"]})
+                elif messages.is_request(message):
+                    answer = received
                     break
-            else:
-                return f"gave no answer (HTTP {response.status_code})"
-            if response.status_code == httpx.codes.NOT_FOUND and "Mcp-Session-Id" in headers:
-                self._inbox.put_nowait(None)  # the session is over, and only the client can redo it
-        return None
+        turned_away = _turns_away(status, message, answer)
+        answer = {**(answer or _failure(message, f"gave no answer (HTTP {status})"))}
+        answer["id"] = message.get("id")
+        self._learn(message.get("method"), member(answer, "result"))
+        if not turned_away:
+            return answer
+        session = headers.get("Mcp-Session-Id")
+        # The protocol says 404 for a session that is over. Many servers say 400, in words.
+        over = status == 404 or (status == 400 and "session" in str(answer["error"]).lower())
+        if over and session and session == self._session.get("Mcp-Session-Id") and not self._lost:
+            self._lost = True
+            self._inbox.put_nowait(NewSession())
+        return TurnedAway(answer)
 
     async def _follow(self) -> None:
         """What the server says unasked, where it offers such a stream."""
@@ -110,7 +156,7 @@ class RemoteServer:
                         self._inbox.put_nowait(received)
             await asyncio.sleep(_REOPEN_S)
 
-    def _learn(self, method: str, result: Message) -> None:
+    def _learn(self, method: str | None, result: Message) -> None:
         if method == "initialize" and "protocolVersion" in result:
             self._session["MCP-Protocol-Version"] = str(result["protocolVersion"])
         elif method == "tools/list":
@@ -130,6 +176,25 @@ class RemoteServer:
         if method == "tools/call":
             headers |= _mirrored(self._schemas.get(str(name), {}), member(params, "arguments"))
         return {name: _header_value(value) for name, value in headers.items()}
+
+
+def _failure(request: Message, cause: str) -> Message:
+    return messages.error(request.get("id"), messages.INTERNAL_ERROR, f"The MCP server {cause}.")
+
+
+def _turns_away(status: int, request: Message, answer: Message | None) -> bool:
+    """Whether the request certainly reached no tool."""
+    if answer and "result" in answer:
+        return False
+    if status not in (400, 404):
+        return status in _REFUSALS
+    # A server may give one of these two for an error that a tool raised, with the request's id.
+    if answer is None or answer["id"] != request.get("id"):
+        return True
+    code, said = answer["error"]["code"], answer["error"]["message"].lower()
+    if messages.is_stateless(request):
+        return code == messages.HEADER_MISMATCH
+    return code != messages.METHOD_NOT_FOUND if status == 404 else "session" in said
 
 
 def _mirrored(schema: Message, arguments: Message) -> Iterator[tuple[str, object]]:
@@ -158,11 +223,17 @@ async def _messages(response: httpx.Response) -> AsyncIterator[Message]:
         elif line.startswith(b"data:"):
             data.append(line.removeprefix(b"data:"))
         elif not line:
-            if message := messages.from_server(b"\n".join(data)):
+            for message in _parsed(data):
                 yield message
             data = []
-    if not streamed and (message := messages.from_server(b"\n".join(data))):
+    for message in _parsed(data):  # some servers leave out the empty line after the last event
         yield message
+
+
+def _parsed(lines: list[bytes]) -> list[Message]:
+    text = parsing.as_text(b"\n".join(lines))
+    whole = parsing.parse_whole(text)
+    return parsing.salvage(text, more_may_come=False)[0] if whole is None else whole
 
 
 async def _lines(response: httpx.Response) -> AsyncIterator[bytes]:

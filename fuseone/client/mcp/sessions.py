@@ -27,7 +27,9 @@ class Session:
     """One server process. Stateless clients all share one, and their ids may collide, so the
     server sees each request under an id of the proxy's own."""
 
-    def __init__(self, server: Server, terms: Terms, *, shared: bool) -> None:
+    def __init__(self, server: Server, terms: Terms, *, shared: bool, own_run: bool) -> None:
+        self.run = terms.run
+        self._own_run = own_run
         self.relay = Relay(server, terms, self._route)
         self.used_at = time.monotonic()
         self._shared = shared
@@ -77,6 +79,8 @@ class Session:
         for stream in (self._listener, *(open.stream for open in self._open.values())):
             if stream:
                 stream.put_nowait(None)
+        if self._own_run:
+            await self.run.leave()
 
     def _route(self, message: Message) -> None:
         params = member(message, "params")

@@ -21,14 +21,14 @@ from fuseone.client.errors import FuseOneError, RequestError
 from fuseone.client.local import state_folder
 
 
-class Company:
-    """The proxies that are running now."""
+class Peers:
+    """The proxies that are running now, and the run that they share."""
 
     def __init__(self, url: str, agent: str) -> None:
         name = sha256(json.dumps([url, agent]).encode()).hexdigest()[:32]
         self._path = state_folder("mcp") / name
         self._members = self._path.open("a+")
-        with self._door():
+        with self._exclusively():
             if _is_alone(self._members):
                 self._members.truncate(0)
                 self._members.write(f"mcp-{fresh_id()}")
@@ -38,13 +38,13 @@ class Company:
 
     def leave(self) -> bool:
         """Whether this proxy was the last."""
-        with self._door(), self._members:
+        with self._exclusively(), self._members:
             return _is_alone(self._members)
 
     @contextmanager
-    def _door(self) -> Iterator[None]:
-        with self._path.with_suffix(".lock").open("a") as door:
-            fcntl.flock(door, fcntl.LOCK_EX)
+    def _exclusively(self) -> Iterator[None]:
+        with self._path.with_suffix(".lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
             yield
 
 
@@ -63,11 +63,15 @@ class SharedRun:
         self, gate: AsyncGate, agent: str, run: str | None, workspace: str | None, *, alone: bool
     ) -> None:
         self._gate, self._agent, self.workspace = gate, agent, workspace
-        self._company = None if run or alone else Company(gate.url, agent)
+        self._peers = None if run or alone else Peers(gate.url, agent)
         self._named = bool(run)
-        self.id = run or (self._company.run if self._company else f"mcp-{fresh_id()}")
+        self.id = run or (self._peers.run if self._peers else f"mcp-{fresh_id()}")
         self._joined: tuple[AsyncRun, AgentView] | None = None
         self._joining: asyncio.Task[tuple[AsyncRun, AgentView]] | None = None
+
+    def another(self, run: str | None) -> "SharedRun":
+        """For one client: the run with this id, or else one of its own."""
+        return SharedRun(self._gate, self._agent, run, self.workspace, alone=run is None)
 
     async def join(self) -> tuple[AsyncRun, AgentView]:
         if self._joined is None:
@@ -83,7 +87,9 @@ class SharedRun:
 
     async def leave(self) -> None:
         """The last proxy finishes the run. A run that was named is its owner's to finish."""
-        last = self._company.leave() if self._company else not self._named
+        last = self._peers.leave() if self._peers else not self._named
+        if not (self._joining or self._peers):
+            return  # it was never started
         try:
             run = self._joined[0] if self._joined else None
             if last:

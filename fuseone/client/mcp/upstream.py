@@ -1,19 +1,17 @@
 """Requests to the server, matched with their answers."""
 
 import asyncio
-import json
 from collections.abc import Callable, Mapping, Sequence
-from hashlib import sha256
 from typing import NamedTuple
 
 from fuseone.client.connection import fresh_id
 from fuseone.client.errors import FuseOneError
 from fuseone.client.mcp import messages
-from fuseone.client.mcp.messages import Message, member
-from fuseone.client.mcp.servers import ChildServer, Server
+from fuseone.client.mcp.messages import Message, NewSession, TurnedAway, member
+from fuseone.client.mcp.servers import ChildServer, Server, gone
 
 _MAX_PAGES = 1000
-_DEFINING = ("name", "title", "description", "inputSchema", "outputSchema", "annotations")
+_UNADDRESSED_GRACE_S = 1
 
 
 class Target(NamedTuple):
@@ -34,13 +32,6 @@ class Target(NamedTuple):
         return RemoteServer(self.command[0], self.headers)
 
 
-def definition_digest(tool: Message) -> str:
-    """Covers all that a model is told about the tool."""
-    told = {name: tool[name] for name in _DEFINING if tool.get(name) is not None}
-    canonical = json.dumps(told, sort_keys=True, separators=(",", ":"))
-    return f"sha256:{sha256(canonical.encode()).hexdigest()}"
-
-
 class Upstream:
     """`unasked` gets the server's notifications and its own requests."""
 
@@ -48,24 +39,40 @@ class Upstream:
         self.send = server.send
         self._server, self._unasked = server, unasked
         self._waiting: dict[str, asyncio.Future[Message | None]] = {}
+        self._revisions_served: set[str] = set()
+        self._unaddressed: list[Message] = []  # errors with no id
+        self._suspects: set[asyncio.Future[Message | None]] = set()  # the requests they may mean
         self.listening = asyncio.create_task(self._listen())
 
     async def request(self, request: Message) -> Message:
         """The server's answer. Cancelling this cancels the request."""
-        key, answer = str(request["id"]), None
-        if not self.listening.done():
-            self._waiting[key] = asyncio.get_running_loop().create_future()
-            self.send(request)
-            try:
-                answer = await self._waiting[key]
-            except asyncio.CancelledError:
-                self.send(messages.cancellation(request["id"]))
-                raise
-            finally:
-                del self._waiting[key]
-        if answer is None:
-            return messages.error(request["id"], messages.INTERNAL_ERROR, "The MCP server is gone.")
-        return {**answer, "id": request["id"]}
+        if self.listening.done():
+            return TurnedAway(gone(request))
+        key = str(request["id"])
+        self._waiting[key] = asyncio.get_running_loop().create_future()
+        self.send(request)
+        try:
+            answer = await self._waiting[key] or gone(request)
+        except asyncio.CancelledError:
+            self.send(messages.cancellation(request["id"]))
+            raise
+        finally:
+            del self._waiting[key]
+        answer["id"] = request["id"]
+        return TurnedAway(answer) if self._refuses_revision(request, answer) else answer
+
+    def _refuses_revision(self, request: Message, answer: Message) -> bool:
+        """A tool can fail with any error code after it has acted. This one is believed only of a
+        revision that the server has never answered in."""
+        revision = str(messages.meta(request).get(messages.VERSION_KEY))
+        if "result" in answer and messages.is_stateless(request):
+            self._revisions_served.add(revision)
+        error = member(answer, "error")
+        return (
+            error.get("code") == messages.UNSUPPORTED_VERSION
+            and member(error, "data").get("requested") == revision
+            and revision not in self._revisions_served
+        )
 
     async def ask(self, method: str, params: Message) -> Message:
         """The result of a request of the proxy's own."""
@@ -100,8 +107,29 @@ class Upstream:
                     waiting.set_result(None)
 
     def _deliver(self, message: Message) -> None:
-        if "method" in message:
+        if "method" in message or isinstance(message, NewSession):
             self._unasked(message)
+        elif message.get("id") is None:
+            self._note_unaddressed(message)
         # Any other answer is dropped: it would reach the client unrecorded.
-        elif (waiting := self._waiting.get(str(message.get("id")))) and not waiting.done():
+        elif (waiting := self._waiting.get(str(message["id"]))) and not waiting.done():
             waiting.set_result(message)
+
+    def _note_unaddressed(self, answer: Message) -> None:
+        """An error with no id is for whichever of the open requests gets no other answer. But
+        "method not found" is how some servers answer a notification."""
+        code = member(answer, "error").get("code")
+        if code not in (None, messages.METHOD_NOT_FOUND) and self._waiting:
+            if not self._unaddressed:
+                asyncio.get_running_loop().call_later(_UNADDRESSED_GRACE_S, self._address)
+            self._unaddressed = [*self._unaddressed[-len(self._waiting) :], answer]
+            self._suspects |= set(self._waiting.values())
+
+    def _address(self) -> None:
+        self._suspects = {each for each in self._suspects if not each.done()}
+        if len(self._suspects) > len(self._unaddressed):
+            asyncio.get_running_loop().call_later(_UNADDRESSED_GRACE_S, self._address)
+            return
+        for waiting, answer in zip(self._suspects, self._unaddressed, strict=False):
+            waiting.set_result(answer)
+        self._suspects, self._unaddressed = set(), []
