@@ -4,12 +4,13 @@ The live service, policy tests and replay all call these two functions.
 """
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import TypeVar
 
 from fuseone.gate.checks.approval import answer_asks, approval_of
 from fuseone.gate.checks.autonomy import ALLOWED
 from fuseone.gate.checks.ceiling import allowance_hold, uses_up_steps
-from fuseone.gate.checks.fence import check_fences
+from fuseone.gate.checks.fence import Fenced, check_fences
 from fuseone.gate.checks.registry import CHECKS
 from fuseone.gate.checks.rules import evaluate_rules
 from fuseone.gate.checks.stopped import check_stopped
@@ -58,6 +59,7 @@ def decide_call(call: Call, ctx: DecisionContext) -> Decision:
         matched=case.rules.matched,
         records=case.rules.records,
         effect=case.effect,
+        external=case.tool.external,
         hold_micros=case.hold_micros,
         grant=next((each.grant for each in found if each.grant is not None), None),
         tightened=case.rules.tightened,
@@ -67,7 +69,9 @@ def decide_call(call: Call, ctx: DecisionContext) -> Decision:
 
 def _call_case(call: Call, ctx: DecisionContext) -> CallCase:
     tool = call.tool or UNDECLARED_TOOL
-    effect, fence = check_fences(call, ctx) if call.tool else (tool.effect, None)
+    effect, fence, external = check_fences(call, ctx) if call.tool else Fenced(tool.effect)
+    if external:
+        tool = replace(tool, external=True)
     hold = tool.cost_micros if call.estimate_micros is None else call.estimate_micros
     rules = evaluate_rules(call, tool.name, effect, ctx)
     return CallCase(call, tool, effect, hold, fence, rules, approval_of(call, ctx))

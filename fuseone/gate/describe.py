@@ -22,6 +22,7 @@ from fuseone.gate.views import (
     StopView,
     ToolView,
 )
+from fuseone.policy.diagnostics import quoted
 from fuseone.policy.model import Agent, Policy, Tool
 from fuseone.trail.money import to_decimal, to_short
 from fuseone.trail.parts import Limit, Link
@@ -184,6 +185,8 @@ def describe_ruling(ruling: Ruling, run: Draft, later: Policy | None = None) -> 
         tightened_by=decided.tightened_by,
         would=decided.would,
     )
+    if ruling.excerpt:
+        view.reason += f" That part is {quoted(ruling.excerpt)}."
     if decided.verdict == "allow":
         view.hold = to_decimal(ruling.hold_micros)
         _add_terms(view, run.facts.need(Question, decided.id), run)

@@ -58,6 +58,7 @@ class Finding(Struct, frozen=True):
     unreadable: Unreadable | None = None  # the cause of a `rule_error`, where it is content
     approvers: tuple[str, ...] = ()  # on an ask: the groups whose members may answer
     quorum: int = 1  # on an ask: how many principals must approve
+    span: tuple[int, int] | None = None  # the characters of `argument` that are at fault
 
 
 class RuleResults(Struct, frozen=True):
@@ -133,3 +134,4 @@ class Decision(Struct, frozen=True):
     moot: int | None = None  # a pending approval of this call, which an allow makes needless
     asks: tuple[Finding, ...] = ()  # every finding that asks for a person
     tells: tuple[str, ...] = ()  # refs of what those who answered its approval told the model
+    external: bool = False  # the tool, or the command that it was given, reads outside content

@@ -100,6 +100,10 @@ class Local(Request, omit_defaults=True):
     base: Path | None = None  # the folder that relative paths start from
     resolved: dict[str, tuple[Path, ...]] = {}  # argument -> its paths, symbolic links followed
     definition: Id | None = None  # the digest of the tool's definition, for a pinned tool
+    folders: Annotated[  # name -> the folders that the root `$local.name` stands for
+        dict[Name, Annotated[tuple[Path, ...], Meta(max_length=8)]], Meta(max_length=8)
+    ] = {}
+    links: Annotated[dict[Path, Path], Meta(max_length=200)] = {}  # in a command line: real paths
 
 
 class AskCall(Request):

@@ -13,6 +13,7 @@ from typing import Any
 from msgspec import structs
 
 from fuseone.policy import keys
+from fuseone.policy.bash.lists import CommandList, read_command_list
 from fuseone.policy.conditions import Screen, read_condition
 from fuseone.policy.diagnostics import UNDECLARED, nearest, quoted
 from fuseone.policy.fences import FENCE_KEYS, read_fences
@@ -43,7 +44,8 @@ MEMORY = {tool.name: tool for tool in (MEMORY_SAVE, MEMORY_FIND)}
 def build(root: Node, digest: str, sources: Mapping[str, str]) -> Policy:
     """Problems go to the nodes' list; with any error, the result serves only to find more."""
     pack = read_keys(root, keys.PACK)
-    tools = {name: _tool(name, node) for name, node in _members(pack.get("tools"))}
+    lists = {name: read_command_list(node) for name, node in _members(pack.get("command_lists"))}
+    tools = {name: _tool(name, node, lists) for name, node in _members(pack.get("tools"))}
     external = {name: tool.external for name, tool in tools.items()}
     check_origins(_members(pack.get("tools")), external)
     agents = {name: _agent(name, node, tools) for name, node in _members(pack.get("agents"))}
@@ -103,10 +105,10 @@ def _selected(node: Node, declared: Collection[str], what: str) -> frozenset[str
     return frozenset(found)
 
 
-def _tool(name: str, node: Node) -> Tool:
+def _tool(name: str, node: Node, lists: Mapping[str, CommandList]) -> Tool:
     values = {"effect": "financial", **read_keys(node, keys.TOOL)}
     own = {key: value for key, value in values.items() if key not in FENCE_KEYS | VOUCHING_KEYS}
-    tool = Tool(name, fences=read_fences(node), vouching=read_vouching(node), **own)
+    tool = Tool(name, fences=read_fences(node, lists), vouching=read_vouching(node), **own)
     deadline_s, max_deadline_s = _deadlines(node, "deadline", own, tool)
     return replace(tool, deadline_s=deadline_s, max_deadline_s=max_deadline_s)
 

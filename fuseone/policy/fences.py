@@ -1,15 +1,17 @@
 """Limits on a tool's arguments."""
 
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from fnmatch import translate
 from typing import Any, TypeVar, get_args
 
 from jsonschema_rs import FancyRegexOptions, ValidationError, Validator, validator_for
 
-from fuseone.policy.diagnostics import nearest, quoted
+from fuseone.policy.bash.lists import CommandList
+from fuseone.policy.diagnostics import UNDECLARED, nearest, quoted
 from fuseone.policy.hosts import Host, parse_host
+from fuseone.policy.names import ExceptedNames
 from fuseone.policy.nodes import Node
 from fuseone.policy.paths import Parts, Root, normalise, parse_root
 from fuseone.policy.shell import split_command
@@ -20,7 +22,10 @@ T = TypeVar("T")
 EFFECTS: tuple[Effect, ...] = get_args(Effect)
 _BACKTRACK_LIMIT = 100_000  # for a schema's patterns, which the model's text must not stall
 
+_LOCAL_ROOT = re.compile(r"\$local\.([a-z_]+)")
+
 _TEXTS = {"type": ["string", "array"], "items": {"type": "string"}}
+_NAMES = {"type": ["string", "array"], "items": _TEXTS}
 _EFFECT = {"enum": list(EFFECTS)}
 
 
@@ -33,7 +38,11 @@ def _mapping_of(value: dict[str, Any]) -> dict[str, Any]:
     return {"type": "object", "additionalProperties": value}
 
 
-_PATHS = _short_or_long(_TEXTS, "roots", {"except": _TEXTS, "optional": {"type": "boolean"}})
+_PATHS = _short_or_long(
+    _TEXTS, "roots", {"except": _NAMES, "unless": _NAMES, "optional": {"type": "boolean"}}
+)
+_TEXT = {"type": "string"}
+_SHELL_KEYS = {"argument": _TEXT, "list": _TEXT, "reads": _PATHS, "writes": _PATHS}
 _HOSTS = _short_or_long(_TEXTS, "hosts", {"optional": {"type": "boolean"}})
 _COMMAND = _short_or_long(_EFFECT, "effect", {"except": _TEXTS, "paths": _PATHS})
 
@@ -47,6 +56,17 @@ FENCE_KEYS: dict[str, dict[str, Any]] = {
         **_mapping_of(_mapping_of(_COMMAND)),
         "description": "Argument -> listed command -> the effect at which it is judged.",
     },
+    "filters": {
+        **_mapping_of(_PATHS),
+        "description": "Argument -> the fence whose excepted names its globs must not pick.",
+    },
+    "shell": {
+        "type": "object",
+        "description": "Judges a bash command line by its parts, against a command list.",
+        "properties": _SHELL_KEYS,
+        "required": list(_SHELL_KEYS),
+        "additionalProperties": False,
+    },
 }
 
 
@@ -59,8 +79,16 @@ class Schema:
 @dataclass(frozen=True, slots=True)
 class PathFence:
     roots: tuple[Root, ...]
-    excepted: re.Pattern[str] | None = None  # names that are out of bounds below a root
+    excepted: ExceptedNames | None = None  # out of bounds below a root
     optional: bool = False
+    local_roots: tuple[str, ...] = ()  # names of folders that the caller places
+
+    def placed(self, folders: Mapping[str, Sequence[str]]) -> "PathFence":
+        """With its `$local` roots where one call says that they are."""
+        if not (folders and self.local_roots):
+            return self
+        given = (normalise(path) for name in self.local_roots for path in folders.get(name, ()))
+        return replace(self, roots=(*self.roots, *(Root(parts) for parts in given if parts)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +106,14 @@ class Command:
 
 
 @dataclass(frozen=True, slots=True)
+class Shell:
+    argument: str
+    commands: CommandList
+    reads: PathFence
+    writes: PathFence
+
+
+@dataclass(frozen=True, slots=True)
 class Fences:
     schema: Schema | None
     pin: str | None
@@ -85,6 +121,15 @@ class Fences:
     paths: Mapping[str, PathFence]
     hosts: Mapping[str, HostFence]
     commands: Mapping[str, tuple[Command, ...]]  # longest first
+    filters: Mapping[str, PathFence] = field(default_factory=dict)
+    shell: Shell | None = None
+
+    @property
+    def local_roots(self) -> tuple[str, ...]:
+        shell = (self.shell.reads, self.shell.writes) if self.shell else ()
+        return tuple(
+            sorted({n for each in (*self.paths.values(), *shell) for n in each.local_roots})
+        )
 
     @property
     def path_arguments(self) -> tuple[str, ...]:
@@ -92,10 +137,12 @@ class Fences:
 
     @property
     def command_effects(self) -> frozenset[Effect]:
+        if self.shell:
+            return self.shell.commands.effects
         return frozenset(each.effect for listed in self.commands.values() for each in listed)
 
 
-def read_fences(tool: Node) -> Fences | None:
+def read_fences(tool: Node, lists: Mapping[str, CommandList]) -> Fences | None:
     if not any(map(tool.get, FENCE_KEYS)):
         return None
     schema, pin, base = tool.get("schema"), tool.get("pin"), tool.get("base")
@@ -106,7 +153,28 @@ def read_fences(tool: Node) -> Fences | None:
         paths=by_argument(tool, tool.get("paths"), _read_paths),
         hosts=by_argument(tool, tool.get("hosts"), _read_hosts),
         commands=by_argument(tool, tool.get("commands"), _read_commands),
+        filters=by_argument(tool, tool.get("filters"), _read_paths),
+        shell=_read_shell(tool, lists),
     )
+
+
+def _read_shell(tool: Node, lists: Mapping[str, CommandList]) -> Shell | None:
+    node = tool.get("shell")
+    if node is None:
+        return None
+    node.allow_keys(_SHELL_KEYS)
+    if tool.get("commands"):
+        node.key.error("a tool has either `shell` or `commands`", "move the commands to its list")
+    given = {key: value for key in _SHELL_KEYS if (value := node.get(key))}
+    if missing := [key for key in _SHELL_KEYS if key not in given]:
+        node.key.error(f"`shell` has no {missing[0]!r}", f"it takes {', '.join(_SHELL_KEYS)}")
+        return None
+    argument, name = read_argument(tool, given["argument"]), given["list"].name()
+    reads, writes = _read_paths(given["reads"]), _read_paths(given["writes"])
+    if name and name not in lists:
+        hint = nearest(name, lists, "command list")
+        given["list"].error(f"command list {quoted(name)} {UNDECLARED}", hint)
+    return Shell(argument, lists[name], reads, writes) if argument and name in lists else None
 
 
 def by_argument(tool: Node, mapping: Node | None, read: Callable[[Node], T]) -> dict[str, T]:
@@ -172,21 +240,37 @@ def _is_optional(node: Node) -> bool:
     return bool(optional and optional.flag())
 
 
-def _read_globs(node: Node | None, flags: re.RegexFlag) -> re.Pattern[str] | None:
+def _read_globs(node: Node | None) -> re.Pattern[str] | None:
     globs = [glob for item in (node.items() if node else []) if (glob := item.text())]
-    return re.compile("|".join(map(translate, globs)), flags) if globs else None
+    return re.compile("|".join(map(translate, globs))) if globs else None
 
 
 def _read_paths(node: Node) -> PathFence:
-    listed, excepted = main_value(node, "roots", "except", "optional"), node.get("except")
+    listed = main_value(node, "roots", "except", "unless", "optional")
     hint = "write an absolute path such as /srv/work, or $workspace, or $workspace/src"
-    roots = [_parsed(item, _root, "a root", hint) for item in (listed.items() if listed else [])]
-    for item in excepted.items() if excepted else []:
-        if "/" in str(item.value):
-            item.error("`except` takes names, not paths", "write one such as .git or '*.pem'")
-    # Some file systems ignore case, and there .GIT is .git.
-    names = _read_globs(excepted, re.IGNORECASE)
-    return PathFence(tuple(filter(None, roots)), names, _is_optional(node))
+    roots, local_roots = [], []
+    for item in listed.items() if listed else []:
+        if local := _LOCAL_ROOT.fullmatch(str(item.value)):
+            local_roots.append(local[1])
+        elif root := _parsed(item, _root, "a root", hint):
+            roots.append(root)
+    excepted, unless = _read_names(node.get("except")), _read_names(node.get("unless"))
+    names = ExceptedNames(excepted, unless) if excepted else None
+    return PathFence(tuple(roots), names, _is_optional(node), tuple(local_roots))
+
+
+def _read_names(node: Node | None) -> list[str]:
+    """An item may be a list itself, so that an alias can add to another fence's names."""
+    names = []
+    for item in node.items() if node else []:
+        if item.is_list:
+            names += _read_names(item)
+        elif name := item.text():
+            names.append(name)
+            if "/" in name:
+                message = f"`{node and node.key.value}` takes names, not paths"
+                item.error(message, "write one such as .git or '*.pem'")
+    return names
 
 
 def _root(text: str) -> Root | None:
@@ -218,7 +302,7 @@ def _read_command(node: Node) -> Command | None:
     words = _parsed(node.key, _literal_words, "one simple command", hint)
     given, paths = main_value(node, "effect", "except", "paths"), node.get("paths")
     effect = given.choice(EFFECTS) if given else None
-    excepted = _read_globs(node.get("except"), re.NOFLAG)
+    excepted = _read_globs(node.get("except"))
     fence = _read_paths(paths) if paths else None
     return Command(words, effect, excepted, fence) if words and effect else None
 

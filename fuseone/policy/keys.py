@@ -10,6 +10,7 @@ from decimal import Decimal
 from typing import Any, get_args
 
 from fuseone.policy import records
+from fuseone.policy.bash.lists import LIST_SCHEMA
 from fuseone.policy.fences import FENCE_KEYS
 from fuseone.policy.nodes import NAME, Node
 from fuseone.policy.vouching import VOUCHING_KEYS
@@ -134,6 +135,7 @@ TOOL: Keys = {
     "deadline": DURATION("How long a call may stay silent.", "deadline_s"),
     "max_deadline": DURATION("How far heartbeats can extend a call.", "max_deadline_s"),
     "labels": listed(A_NAME)("Put on the run when the tool is released."),
+    "approval_group": A_NAME("Approving one whole tool of this group approves them all."),
     **{name: later(schema) for name, schema in {**FENCE_KEYS, **VOUCHING_KEYS}.items()},
 }
 CEILINGS: Keys = {
@@ -220,6 +222,7 @@ RATES: Keys = {
 }
 PACK: Keys = {
     "tools": named(mapping(TOOL))("Every tool that any agent may call."),
+    "command_lists": named(later(LIST_SCHEMA))("The commands that a tool's `shell` knows."),
     "agents": named(mapping(AGENT))("The agents, each with its reach and limits."),
     "rules": named(mapping(RULE))("Your own rules."),
     "rates": mapping(RATES)("What model turns cost."),

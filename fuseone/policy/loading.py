@@ -1,6 +1,7 @@
 """A pack is the YAML files directly in one folder. This reads, names and compiles it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from blake3 import blake3
@@ -143,7 +144,12 @@ def _merged(first: Node, second: Node, path: tuple[str, ...]) -> Node:
     for name, node in second.entries():
         if name not in members:
             members[name] = node
-        elif (*path, name) in _SHARED:
+        elif path[:1] == ("command_lists",) and len(path) == 3:
+            # Both are kept: the list's reader knows whether one overrides the other.
+            members[f"{name} {node.key.place}"] = node
+        elif path[:1] == ("command_lists",) and name == "variables" and len(path) == 2:
+            members[name] = replace(node, value=[members[name], node])
+        elif (*path, name) in _SHARED or (*path, name)[0] == "command_lists":
             members[name] = _merged(members[name], node, (*path, name))
         else:
             hint = f"the first is at {members[name].key.place}"

@@ -33,6 +33,7 @@ class Tool:
     deadline_s: int = 300
     max_deadline_s: int = 3600
     labels: tuple[str, ...] = ()
+    approval_group: str | None = None  # approving one whole tool of a group approves them all
     fences: Fences | None = None  # schema, pin, paths, base, commands, hosts
     vouching: Vouching | None = None  # what it needs vouched, and what its result vouches for
     records: tuple[RecordSource, ...] = ()

@@ -83,6 +83,7 @@ class GateDecided(Data, frozen=True):
     subjects: Content | None = None
     participant: str | None = None
     argument: str | None = None
+    span: tuple[int, int] | None = None  # the characters of that argument that are at fault
     ceiling: Limit | None = None
     earlier: Earlier | None = None
     approval: int | None = None  # the `approval_requested` step

@@ -11,13 +11,13 @@ tests:
       - &edit
         call: Edit
         arguments: {file_path: /home/dev/app/dates.py, old_string: "<", new_string: "<="}
-      - &test {call: Bash, arguments: {command: pytest -q tests/test_dates.py}, result: 1 failed}
+      - &test {call: Bash, arguments: {command: pytest -q tests/test_dates.py}, local: *here, result: 1 failed}
       - call: Edit
         arguments: {file_path: /home/dev/app/dates.py, old_string: "<=", new_string: "<"}
       - *test
       - *edit
       - *test
-      - &revert {call: Bash, arguments: {command: git checkout -- dates.py}}
+      - &revert {call: Bash, arguments: {command: git checkout -- dates.py}, local: *here}
       - {call: Grep, arguments: {pattern: leap_year}, result: No matches found}
       - {call: Grep, arguments: {pattern: is_leap}, result: No matches found}
       - {call: Grep, arguments: {pattern: LEAP}, result: No matches found}
@@ -72,7 +72,7 @@ tests:
     workspace: /home/dev/app
     steps:
       - {call: Bash, arguments: {command: "grep -rn 'def parse(.*$' src"}, local: *here}
-      - {call: Bash, arguments: {command: git status && touch x}, expect: ask}
+      - {call: Bash, arguments: {command: git status && rm x}, expect: ask}
       - {call: Bash, arguments: {command: git push}, expect: ask}
       - {call: Bash, arguments: {command: git log --output=x}, expect: ask}
       - {call: Bash, arguments: {command: find . -delete}, local: *here, expect: ask}

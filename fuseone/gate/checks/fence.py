@@ -1,47 +1,71 @@
 """Paths stay inside their roots, URLs on their hosts and commands on their list."""
 
+import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+from fuseone.gate.checks import shell
 from fuseone.gate.findings import Call, Check, DecisionContext, Finding
+from fuseone.gate.requests import Local
 from fuseone.gate.roots import breach
 from fuseone.policy.fences import Command, Fences, HostFence, PathFence
 from fuseone.policy.model import RANK
-from fuseone.policy.paths import Parts, is_plain, normalise, walk
+from fuseone.policy.paths import MAX_PATH_LENGTH, Parts, is_plain, normalise, walk
 from fuseone.policy.shell import Word, split_command
 from fuseone.trail.parts import Effect
 
 MAX_VALUES = 1000  # paths or URLs in one argument
+_NOTHING_LOCAL = Local()
+_GLOB = re.compile(r"(?:\{[^{}]*+\}|[^\s,])++")  # several may be given, between commas or spaces
 
 
-def check_fences(call: Call, ctx: DecisionContext) -> tuple[Effect, Finding | None]:
-    """The effect at which the call is judged, and the strictest finding."""
+class Fenced(NamedTuple):
+    effect: Effect  # at which the call is judged
+    finding: Finding | None = None  # the strictest
+    external: bool = False  # the call runs a command that brings in outside content
+
+
+def check_fences(call: Call, ctx: DecisionContext) -> Fenced:
     assert call.tool is not None
     fences, effect = call.tool.fences, call.tool.effect
-    if fences is None or not (fences.paths or fences.hosts or fences.commands):
-        return effect, None
+    if fences is None or not (
+        fences.paths or fences.hosts or fences.commands or fences.filters or fences.shell
+    ):
+        return Fenced(effect)
     arguments = call.arguments.value if isinstance(call.arguments.value, dict) else {}
-    base = fences.base
-    if base is None and call.local and call.local.base:
-        base = normalise(call.local.base)
+    local, base = call.local or _NOTHING_LOCAL, fences.base
+    if base is None and local.base:
+        base = normalise(local.base)
 
-    blocked = next(_blocks(call, fences, arguments, base, ctx), None)
+    blocked = next(_blocks(local, fences, arguments, base, ctx), None)
+    if fences.shell:
+        line = shell.judge_line(
+            arguments.get(fences.shell.argument), fences.shell, base, local, ctx
+        )
+        return Fenced(line.effect or effect, blocked or line.finding, line.external)
     asked, effects = None, []
     for name, commands in fences.commands.items():
         listed = _listed(arguments.get(name), commands, base, ctx)
         if isinstance(listed, str):
             asked = asked or Finding("ask", "fence", listed, argument=name)
         effects.append(effect if isinstance(listed, str) else listed.effect)
-    return max(effects, key=RANK.__getitem__, default=effect), blocked or asked
+    return Fenced(max(effects, key=RANK.__getitem__, default=effect), blocked or asked)
 
 
 def _blocks(
-    call: Call, fences: Fences, arguments: dict[str, Any], base: Parts | None, ctx: DecisionContext
+    local: Local,
+    fences: Fences,
+    arguments: dict[str, Any],
+    base: Parts | None,
+    ctx: DecisionContext,
 ) -> Iterator[Finding]:
     for name, fence in fences.paths.items():
-        resolved = call.local.resolved.get(name, ()) if call.local else ()
-        if code := _path_code(arguments.get(name), resolved, fence, base, ctx):
+        resolved, placed = local.resolved.get(name, ()), fence.placed(local.folders)
+        if code := _path_code(arguments.get(name), resolved, placed, base, ctx):
             yield Finding("block", "fence", code, argument=name)
+    for name, fence in fences.filters.items():
+        if _picks_excepted(arguments.get(name), fence):
+            yield Finding("block", "fence", "filter_excepted", argument=name)
     for name, hosts in fences.hosts.items():
         if not _on_hosts(arguments.get(name), hosts):
             yield Finding("block", "fence", "host_outside", argument=name)
@@ -74,6 +98,14 @@ def _stray(path: str, fence: PathFence, base: Parts | None, ctx: DecisionContext
         return breach(parts, fence, ctx)
     baseless = base is None and is_plain(path) and not path.startswith("/")
     return "path_relative" if baseless else "path_unclear"
+
+
+def _picks_excepted(value: Any, fence: PathFence) -> bool:
+    texts = _texts(value, optional=True)
+    if texts is None or sum(map(len, texts)) > MAX_PATH_LENGTH:
+        return True
+    globs = (glob for text in texts for glob in _GLOB.findall(text) if not glob.startswith("!"))
+    return fence.excepted is not None and any(map(fence.excepted.singled_out_by, globs))
 
 
 def _on_hosts(value: Any, fence: HostFence) -> bool:
@@ -157,6 +189,11 @@ CHECK = Check(
             "{tool} keeps {argument} inside the workspace, and this run was started without one; "
             "start it with `workspace`, or have a person grant it the folder."
         ),
+        "filter_excepted": (
+            "The value of {argument} could pick files that are out of bounds for {tool}; "
+            "name a file type, such as *.py, or leave it out."
+        ),
+        **shell.REASONS,
         "host_outside": "{tool} needs a plain http or https URL on a listed host in {argument}.",
         "command_unlisted": "{tool} needs a person: the command is not on its list.",
         "command_not_simple": (

@@ -46,6 +46,7 @@ class Ruling(Struct):
     hold_micros: int = 0
     matched: tuple[str, ...] = ()
     result: Json | None = None  # where the service ran the tool itself
+    excerpt: str = ""  # of the asker's own arguments, for its eyes only: the part at fault
 
 
 class Judged(Struct):
@@ -84,7 +85,7 @@ def judge_call(run: Draft, request: AskCall, world: World) -> Judged | Ruling:
 
 def seal_call(run: Draft, request: AskCall, judged: Judged | Ruling, world: World) -> Ruling:
     if isinstance(judged, Ruling):
-        return judged
+        return _with_excerpt(judged, request)
     call, decision, tool = judged.call, judged.decision, judged.call.tool
     ruling = _seal_decision(
         run,
@@ -104,6 +105,14 @@ def seal_call(run: Draft, request: AskCall, judged: Judged | Ruling, world: Worl
         participant=request.participant,
     )
     _follow_call(run, ruling.decided, call, decision, world)
+    return _with_excerpt(ruling, request)
+
+
+def _with_excerpt(ruling: Ruling, request: AskCall) -> Ruling:
+    span = ruling.decided.span
+    arguments = request.arguments.value if span else None
+    if span and isinstance(arguments, dict):
+        ruling.excerpt = str(arguments.get(ruling.decided.argument))[span[0] : span[1]]
     return ruling
 
 
@@ -119,7 +128,7 @@ def _follow_call(
                 decision.effect or tool.effect,
                 decided.arguments,
                 tool.deadline_s,
-                tool.external,
+                decision.external,
                 tool.labels,
                 decision.grant,
                 call.keyed,
@@ -127,7 +136,7 @@ def _follow_call(
         )
         if decision.moot:
             run.seal(kinds.ApprovalDecided(decision.moot, "withdraw"), SERVICE)
-        if tool.external or tool.labels:
+        if decision.external or tool.labels:
             pass_up(run, world)
     elif (earlier := decided.earlier) and earlier.result and earlier.run != run.state.id:
         # The other run's result is handed to this one, with whatever shaped it.
@@ -221,6 +230,7 @@ def _seal_decision(
         state.policy,
         finding.because,
         argument=finding.argument,
+        span=finding.span,
         ceiling=finding.ceiling,
         earlier=finding.earlier,
         approval=state.seq + 2 if opens_approval else finding.approval,
