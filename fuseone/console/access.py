@@ -1,6 +1,7 @@
 """Who is behind a request to the console, and whether a form really came from its pages."""
 
 import hmac
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
@@ -31,9 +32,6 @@ async def caller(request: AnyRequest, service: Service) -> Caller:
         raise UnauthenticatedError("unauthenticated", "Sign in first.")
     who = await sessions.caller_of(service, secret)
     request.state.csrf_token = hmac.new(secret.encode(), b"csrf", "sha256").hexdigest()
-    if not looking:
-        require_same_origin(request, service)
-        await _require_csrf_token(request)
     return who
 
 
@@ -42,11 +40,11 @@ def csrf_token(request: AnyRequest) -> str:
     return str(request.state.get("csrf_token", ""))
 
 
-async def _require_csrf_token(request: AnyRequest) -> None:
-    sent = request.headers.get("x-csrf-token") or (await request.form()).get("csrf_token", "")
-    if not hmac.compare_digest(str(sent).encode(), csrf_token(request).encode()):
+def require_csrf_token(request: AnyRequest, form: Mapping[str, str]) -> None:
+    sent = request.headers.get("x-csrf-token") or form.get("csrf_token", "")
+    if not hmac.compare_digest(sent.encode(), csrf_token(request).encode()):
         raise ForbiddenError(
-            "cross_site", "That form is not from this session. Load the page and send it again."
+            "other_session", "That form is not from this session. Load the page and send it again."
         )
 
 

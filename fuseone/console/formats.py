@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 from datetime import UTC, datetime
+from html import unescape
 from typing import Any
 from urllib.parse import urlencode
 
@@ -121,7 +122,13 @@ def quoted(text: str) -> Markup:
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
+def labels_in(markup: str) -> str:
+    """The label of each field in a form's markup, by name, for `forms.in_labels`."""
+    fields = re.findall(r'<span>(?:Or )?([^<]+?)(?: \(\w+\))?</span>\s*<\w+ name="(\w+)"', markup)
+    return urlencode({name: unescape(label[0].upper() + label[1:]) for label, name in fields})
+
+
 _OF_FIGURES = (micros, money, aligned, number, counted, size, roughly)
 FILTERS: dict[str, Callable[..., Any]] = {
-    each.__name__: each for each in (*_OF_FIGURES, when, ago, visible, words, quoted)
+    each.__name__: each for each in (*_OF_FIGURES, when, ago, visible, words, quoted, labels_in)
 } | {"json": json.dumps, "duration": exactly}

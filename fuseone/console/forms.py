@@ -3,11 +3,12 @@
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, TypeVar
+from urllib.parse import parse_qsl
 
 import msgspec
 from litestar import Response
 
-from fuseone.console.visit import Visit
+from fuseone.console.visit import UnconfirmedError, Visit
 from fuseone.gate.errors import InvalidError, ProblemError
 from fuseone.gate.patterns import in_words
 
@@ -29,16 +30,22 @@ def filled(kind: type[R], form: Form, **more: object) -> R:
         raise InvalidError("invalid_request", detail) from None
 
 
+def in_labels(detail: str, form: Form) -> str:
+    """Names each field that an error speaks of as the screen does. A form carries its labels."""
+    labels = dict(parse_qsl(form.get("labels", "")))
+    return re.sub(r"`(\w+)`", lambda f: f"“{labels[f[1]]}”" if f[1] in labels else f[0], detail)
+
+
 async def submit(
     visit: Visit,
-    action: Callable[[Form], Awaitable[Response[Any]]],
+    act: Callable[[Form], Awaitable[Response[Any]]],
     page: Callable[..., Awaitable[Response[str]]],
 ) -> Response[Any]:
-    """Where the action is refused, `page(visit, status, typed=, error=)` shows the form again."""
-    form = await visit.form()
+    """Where `act` is refused, `page(visit, status, typed=, error=)` shows the form again."""
     try:
-        return await action(form)
+        return await act(visit.form)
     except ProblemError as error:
-        if error.status in (401, 403):
+        if error.status in (401, 403) or isinstance(error, UnconfirmedError):
             raise
-        return await page(visit, error.status, typed=form, error=error.detail)
+        detail = in_labels(error.detail, visit.form)
+        return await page(visit, error.status, typed=visit.form, error=detail)

@@ -2,6 +2,7 @@
 
 import asyncio
 from functools import cache, partial
+from secrets import token_urlsafe
 from time import perf_counter
 from typing import Any
 
@@ -32,7 +33,12 @@ _templates = Environment(
 )
 _templates.filters.update(formats.FILTERS)
 _templates.globals.update(
-    static=_static, address=formats.address, step_address=formats.step_address, who=None, notice=""
+    new_form_id=token_urlsafe,
+    static=_static,
+    address=formats.address,
+    step_address=formats.step_address,
+    who=None,
+    notice="",
 )
 
 

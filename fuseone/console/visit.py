@@ -1,5 +1,6 @@
 """One request by somebody who is signed in."""
 
+from hashlib import sha256
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -8,29 +9,34 @@ from litestar.response import Redirect
 from litestar_htmx import HTMXDetails
 
 from fuseone.console import access
+from fuseone.console.access import AnyRequest
 from fuseone.console.navigation import sections_of
 from fuseone.console.rendering import render
+from fuseone.gate.errors import ProblemError
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
-
-WebRequest = access.AnyRequest
+from fuseone.service.submissions import Outcome
 
 _NOTICE = "fuseone_notice"
 
 
+class UnconfirmedError(ProblemError):
+    """The person is shown the warning, and can send the same form again to go ahead."""
+
+    status = 409
+
+
 class Visit:
-    def __init__(self, request: WebRequest, service: Service, who: Caller) -> None:
+    def __init__(self, request: AnyRequest, service: Service, who: Caller) -> None:
         self.request = request
         self.service = service
         self.who = who
+        self.path = request.url.path
+        self.form: dict[str, str] = request.state.get("form", {})
+        self.outcome: Outcome | None = None
 
     def query(self, name: str) -> str:
         return _text(self.request.query_params.get(name, "")).strip()
-
-    async def form(self) -> dict[str, str]:
-        """Browsers send every line break as CRLF, whatever was typed."""
-        fields = await self.request.form()
-        return {name: _text(value).replace("\r\n", "\n") for name, value in fields.items()}
 
     def page(self, template: str, status: int = 200, **context: object) -> Response[str]:
         # A live update, perhaps of another tab, must not use the notice up.
@@ -38,7 +44,7 @@ class Visit:
         frame = {
             "who": self.who,
             "sections": sections_of(self.who),
-            "path": self.request.url.path,
+            "path": self.path,
             "csrf_token": access.csrf_token(self.request),
             "notice": notice,
         }
@@ -47,11 +53,21 @@ class Visit:
             response.delete_cookie(_NOTICE)
         return response
 
-    def done(self, url: str, notice: str = "") -> Response[Any]:
+    def confirm(self, warning: str, button: str, back: str) -> None:
+        """Stops the action, unless the person has read this very warning and pressed `button`."""
+        mark = sha256(warning.encode()).hexdigest()[:16]
+        if self.form.get("confirmed") != mark:
+            raise UnconfirmedError("unconfirmed", warning, mark=mark, button=button, back=back)
+
+    def record(self, url: str, notice: str) -> None:
+        """The form has had its effect. If it is sent again, it leads to `url` and says `notice`."""
+        self.outcome = Outcome(url, notice)
+
+    def done(self, url: str, notice: str) -> Response[Any]:
         """Ends a form's action. The next page shows `notice` once; it must hold no content."""
+        self.record(url, notice)
         response = Redirect(url, status_code=303)
-        if notice:
-            response.set_cookie(_NOTICE, quote(notice), max_age=30, httponly=True)
+        response.set_cookie(_NOTICE, quote(notice), max_age=30, httponly=True)
         return response
 
 
@@ -60,7 +76,19 @@ def _text(value: object) -> str:
     return str(value).replace("\0", "\ufffd")
 
 
-async def begin_visit(request: WebRequest, service: Service) -> Visit:
+async def read_form(request: AnyRequest) -> dict[str, str]:
+    """Browsers send every line break as CRLF, whatever was typed."""
+    fields = await request.form()
+    return {name: _text(value).replace("\r\n", "\n") for name, value in fields.items()}
+
+
+def service_of(request: AnyRequest) -> Service:
+    service: Service = request.app.state.api.service
+    return service
+
+
+async def begin_visit(request: AnyRequest) -> Visit:
+    service = service_of(request)
     visit = Visit(request, service, await access.caller(request, service))
     request.state.visit = visit  # so that an error page keeps the navigation
     return visit

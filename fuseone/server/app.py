@@ -8,8 +8,7 @@ from types import FrameType
 from typing import Any
 
 from litestar import Litestar
-from litestar.datastructures import CacheControlHeader, MutableScopeHeaders, State
-from litestar.di import Provide
+from litestar.datastructures import CacheControlHeader, MutableScopeHeaders
 from litestar.static_files import create_static_files_router
 from litestar.types import Message, Scope
 
@@ -18,7 +17,6 @@ from fuseone.api.intake import MAX_BODY_BYTES
 from fuseone.api.routes import all_routes
 from fuseone.console.rendering import STATIC
 from fuseone.console.screens import all_handlers
-from fuseone.console.visit import begin_visit
 from fuseone.server.errors import report_error
 from fuseone.service.core import Service, open_service
 from fuseone.service.jobs import running_duties
@@ -41,14 +39,12 @@ _PAGE_HEADERS = {
 
 def create_app() -> Litestar:
     """Its handlers find their service in `state.api`, which the lifespan sets."""
-    dependencies = {"service": Provide(_service), "visit": Provide(begin_visit)}
     return Litestar(
         [
             *map(handler_of, all_routes()),
             *all_handlers(),
             create_static_files_router("/static", [STATIC], cache_control=_FOR_A_YEAR),
         ],
-        dependencies=dependencies,
         lifespan=[_lifespan],
         exception_handlers={Exception: report_error},
         before_send=[_before_send],
@@ -56,11 +52,6 @@ def create_app() -> Litestar:
         openapi_config=None,
         logging_config=None,
     )
-
-
-async def _service(state: State) -> Service:
-    api: Api = state.api
-    return api.service
 
 
 async def _before_send(message: Message, scope: Scope) -> None:

@@ -191,6 +191,14 @@ class SessionRow(SQLModel, table=True):
     expires_at: Time
 
 
+class SubmissionRow(SQLModel, table=True):
+    __tablename__ = "submissions"
+    key: Key
+    at: Time
+    location: str | None
+    notice: str | None
+
+
 class WorkerRow(SQLModel, table=True):
     __tablename__ = "workers"
     id: Key

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from litestar import Response, get, post
+from litestar import Response
 
 from fuseone.console.cards import for_cards
 from fuseone.console.forms import Form, filled
+from fuseone.console.handlers import action, screen
 from fuseone.console.options import agent_options
 from fuseone.console.visit import Visit
 from fuseone.gate.errors import ConflictError, InvalidError
@@ -25,7 +26,7 @@ _ANSWERS = {
 }
 
 
-@get("/approvals")
+@screen("/approvals")
 async def queue(visit: Visit) -> Response[str]:
     asked, after = {name: visit.query(name) for name in ("agent", "run")}, visit.query("after")
     query = filled(approvals.ApprovalFilter, asked, after=after, limit=APPROVALS_A_PAGE)
@@ -43,7 +44,7 @@ async def queue(visit: Visit) -> Response[str]:
     )
 
 
-@get("/approvals/{id:str}")
+@screen("/approvals/{id:str}")
 async def approval_page(visit: Visit, id: str) -> Response[str]:
     return await _show(visit, id)
 
@@ -64,9 +65,9 @@ async def _show(
     )
 
 
-@post("/approvals/{id:str}")
+@action("/approvals/{id:str}")
 async def answer(visit: Visit, id: str) -> Response[Any]:
-    form = await visit.form()
+    form = visit.form
     try:
         return await _answer(visit, id, form)
     except (ConflictError, InvalidError) as error:

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from litestar import Response, get, post
+from litestar import Response
 
 from fuseone.api.responses import download
 from fuseone.console.forms import filled
+from fuseone.console.handlers import action, screen
 from fuseone.console.periods import PERIODS, days_of
 from fuseone.console.visit import Visit
 from fuseone.gate.errors import NotFoundError
@@ -22,7 +23,7 @@ from fuseone.trail.parts import KINDS
 _ACTS = sorted(name for name, kind in KINDS.items() if kind.__module__.endswith("acts"))
 
 
-@get("/audit")
+@screen("/audit")
 async def overview(visit: Visit) -> Response[str]:
     service, who = visit.service, visit.who
     return visit.page(
@@ -34,13 +35,13 @@ async def overview(visit: Visit) -> Response[str]:
     )
 
 
-@post("/audit/verify")
+@action("/audit/verify")
 async def verify_all(visit: Visit) -> Response[Any]:
     await start_verification(visit.service, visit.who)
-    return visit.done("/audit")
+    return visit.done("/audit", "The verification was started.")
 
 
-@get("/audit/verify")
+@screen("/audit/verify")
 async def verify_one(visit: Visit) -> Response[str]:
     visit.who.require_everywhere("auditor")
     run = visit.query("run")
@@ -48,14 +49,14 @@ async def verify_one(visit: Visit) -> Response[str]:
     return visit.page("audit/run.html", run=run, check=check)
 
 
-@post("/audit/replay")
+@action("/audit/replay")
 async def reproduce(visit: Visit) -> Response[str]:
-    days = days_of((await visit.form()).get("days", ""), default=7)
+    days = days_of(visit.form.get("days", ""), default=7)
     preview = await preview_replay(visit.service, visit.who, None, days)
     return visit.page("audit/replay.html", 200, preview=preview)
 
 
-@get("/audit/checkpoints")
+@screen("/audit/checkpoints")
 async def checkpoints(visit: Visit) -> Response[str]:
     visit.who.require_everywhere("auditor")
     wanted = filled(log.CheckpointRange, {"before": visit.query("before")})
@@ -63,7 +64,7 @@ async def checkpoints(visit: Visit) -> Response[str]:
     return visit.page("audit/checkpoints.html", listed=listed)
 
 
-@get("/audit/checkpoints/{size:int}")
+@screen("/audit/checkpoints/{size:int}")
 async def checkpoint(visit: Visit, size: int) -> Response[Any]:
     visit.who.require_everywhere("auditor")
     wanted = filled(log.CheckpointRange, {}, before=size + 1, limit=1)
@@ -75,14 +76,14 @@ async def checkpoint(visit: Visit, size: int) -> Response[Any]:
     raise NotFoundError("checkpoint_not_found", "No checkpoint of that size is kept.")
 
 
-@get("/audit/openings")
+@screen("/audit/openings")
 async def openings(visit: Visit) -> Response[str]:
     run, before = visit.query("run"), visit.query("before")
     listed = await list_acts(visit.service, visit.who, ContentOpened.kind, before, run)
     return visit.page("audit/openings.html", listed=listed, run=run)
 
 
-@get("/audit/chain")
+@screen("/audit/chain")
 async def chain(visit: Visit) -> Response[str]:
     kind = visit.query("kind") if visit.query("kind") in _ACTS else ""
     listed = await list_acts(visit.service, visit.who, kind, visit.query("before"))

@@ -3,12 +3,13 @@
 import asyncio
 from typing import Any
 
-from litestar import Response, get, post
+from litestar import Response
 from litestar_htmx import HTMXDetails
 
 from fuseone.api.responses import download
 from fuseone.console import values
-from fuseone.console.forms import Form, filled
+from fuseone.console.forms import Form, filled, in_labels
+from fuseone.console.handlers import action, screen
 from fuseone.console.visit import Visit
 from fuseone.gate.errors import ForbiddenError, GoneError, InvalidError
 from fuseone.gate.requests import Open
@@ -17,20 +18,21 @@ from fuseone.service.runs.content import open_content
 from fuseone.trail.kinds import GateDecided
 
 
-@get("/content/{ref:str}")
+@screen("/content/{ref:str}")
 async def closed(visit: Visit, ref: str) -> Response[str]:
     return await _show(visit, ref, {})
 
 
-@post("/content/{ref:str}")
+@action("/content/{ref:str}")
 async def opened(visit: Visit, ref: str) -> Response[Any]:
-    form = await visit.form()
+    form = visit.form
     try:
         raw = bytes((await open_content(visit.service, visit.who, ref, filled(Open, form))).value)
     except (ForbiddenError, GoneError, InvalidError) as error:
         # htmx puts only a success in the form's place.
         status = 200 if HTMXDetails(visit.request) else error.status
-        return await _show(visit, ref, form, status, error=error.detail)
+        return await _show(visit, ref, form, status, error=in_labels(error.detail, form))
+    visit.record(visit.path, "Your opening is sealed. To see the value again, open it again.")
     if form.get("download"):
         return download(raw, f"{ref}.json", "application/octet-stream")
     return await _show(visit, ref, form, shown=await asyncio.to_thread(values.show, raw))

@@ -5,12 +5,13 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
-from litestar import Response, get
+from litestar import Response
 
 from fuseone.api.responses import download
 from fuseone.console import charts
 from fuseone.console.formats import money
 from fuseone.console.forms import filled
+from fuseone.console.handlers import screen
 from fuseone.console.options import agent_options, day_of
 from fuseone.console.visit import Visit
 from fuseone.gate.errors import InvalidError
@@ -36,7 +37,7 @@ def _period(visit: Visit) -> costs.Period:
     return filled(costs.Period, {"agent": visit.query("agent")}, first=first, last=last)
 
 
-@get("/cost")
+@screen("/cost")
 async def cost_page(visit: Visit) -> Response[str]:
     service, who = visit.service, visit.who
     by = next((split for split in costs.SPLITS if split == visit.query("by")), costs.SPLITS[0])
@@ -80,7 +81,7 @@ def _by_day(sums: list[costs.DailySum], by: costs.Split) -> dict[str, Counter[da
     return series
 
 
-@get("/cost.csv")
+@screen("/cost.csv")
 async def cost_csv(visit: Visit) -> Response[Any]:
     period, currency = _period(visit), visit.service.ledger.installation.currency
     rows = [

@@ -3,9 +3,10 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from litestar import Response, get, post
+from litestar import Response
 
 from fuseone.console.forms import Form, filled, submit
+from fuseone.console.handlers import action, screen
 from fuseone.console.periods import PERIODS, days_of
 from fuseone.console.visit import Visit
 from fuseone.service.access.sessions import list_sessions, revoke_session
@@ -36,14 +37,14 @@ async def _page(
     )
 
 
-@get("/audit/tokens")
+@screen("/audit/tokens")
 async def tokens(visit: Visit) -> Response[str]:
     return await _page(visit, 200, {"days": "90"})
 
 
-@post("/audit/tokens")
+@action("/audit/tokens")
 async def make_token(visit: Visit) -> Response[Any]:
-    async def action(form: Form) -> Response[Any]:
+    async def act(form: Form) -> Response[Any]:
         request = filled(
             NewToken,
             form,
@@ -53,24 +54,26 @@ async def make_token(visit: Visit) -> Response[Any]:
             expires_in_s=days_of(form.get("days", ""), default=0) * 86_400 or None,
         )
         made = await create_token(visit.service, visit.who, request)
+        shown_once = "Its secret is shown only once. If you missed it, revoke it and make another."
+        visit.record("/audit/tokens", f"Token {made.id} is made. {shown_once}")
         return await _page(visit, 201, {"days": "90"}, made=made)
 
     visit.who.require_everywhere("admin")
-    return await submit(visit, action, _page)
+    return await submit(visit, act, _page)
 
 
-@post("/audit/tokens/{id:str}/revoke")
+@action("/audit/tokens/{id:str}/revoke")
 async def end_token(visit: Visit, id: str) -> Response[Any]:
     token = await revoke_token(visit.service, visit.who, id)
     return visit.done("/audit/tokens", f"Token {token.id} is revoked.")
 
 
-@get("/audit/sessions")
+@screen("/audit/sessions")
 async def sessions(visit: Visit) -> Response[str]:
     return visit.page("audit/sessions.html", sessions=await list_sessions(visit.service, visit.who))
 
 
-@post("/audit/sessions/{id:str}/revoke")
+@action("/audit/sessions/{id:str}/revoke")
 async def end_session(visit: Visit, id: str) -> Response[Any]:
     await revoke_session(visit.service, visit.who, id)
     return visit.done("/audit/sessions", f"Session {id} is ended.")

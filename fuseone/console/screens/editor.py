@@ -4,9 +4,10 @@ from io import BytesIO
 from typing import Any
 from zipfile import ZipFile
 
-from litestar import Response, get, post
+from litestar import Response
 
 from fuseone.api.responses import download
+from fuseone.console.handlers import action, screen
 from fuseone.console.periods import PERIODS, days_of
 from fuseone.console.rendering import render
 from fuseone.console.visit import Visit
@@ -87,7 +88,7 @@ class Editor:
         return download(archive.getvalue(), "policies.zip", "application/zip")
 
 
-@get("/policies/edit")
+@screen("/policies/edit")
 async def open_editor(visit: Visit) -> Response[str]:
     editor = Editor(visit, {"days": visit.query("days")})
     try:
@@ -97,21 +98,20 @@ async def open_editor(visit: Visit) -> Response[str]:
     return editor.page()
 
 
-@post("/policies/edit")
+@action("/policies/edit")
 async def use_editor(visit: Visit) -> Response[Any]:
-    form = await visit.form()
-    editor = Editor(visit, form)
+    editor = Editor(visit, visit.form)
     try:
-        return await editor.act(form.get("action", ""))
+        return await editor.act(visit.form.get("action", ""))
     except ProblemError as error:
         return editor.page(error.status, error.detail, error.code)
     except PackError as error:
         return editor.page(409, str(error), "pack_unreadable")
 
 
-@post("/policies/edit/check")
+@action("/policies/edit/check", once=False)
 async def check_while_typing(visit: Visit) -> Response[str]:
-    files = Editor(visit, await visit.form()).files
+    files = Editor(visit, visit.form).files
     try:
         checked = {name: editing.checked(name, file) for name, file in files.items()}
         review = await editing.review_draft(visit.who, checked, testing=False)

@@ -4,10 +4,11 @@ from typing import Any
 
 import msgspec
 from blake3 import blake3
-from litestar import Response, get, post
+from litestar import Response
 
 from fuseone.api.responses import download
 from fuseone.console.forms import Form, filled, submit
+from fuseone.console.handlers import action, screen
 from fuseone.console.visit import Visit
 from fuseone.gate.errors import ConflictError, InvalidError
 from fuseone.service.access.tokens import names_of
@@ -59,21 +60,21 @@ def _fingerprint(preview: Preview) -> str:
     return blake3(msgspec.json.encode([[run.id for run in preview.runs], preview.refs])).hexdigest()
 
 
-@get("/audit/erasures")
+@screen("/audit/erasures")
 async def erasures(visit: Visit) -> Response[str]:
     return await _page(visit, 200, {name: visit.query(name) for name in ("run", "content")})
 
 
-@post("/audit/erasures/preview")
+@action("/audit/erasures/preview")
 async def preview_erasure(visit: Visit) -> Response[Any]:
     visit.who.require_everywhere("admin")
-    again = _preview_page if "seen" in await visit.form() else _page
+    again = _preview_page if "seen" in visit.form else _page
     return await submit(visit, lambda form: _preview_page(visit, 200, form), again)
 
 
-@post("/audit/erasures")
+@action("/audit/erasures")
 async def erase(visit: Visit) -> Response[Any]:
-    async def action(form: Form) -> Response[Any]:
+    async def act(form: Form) -> Response[Any]:
         service, who, selection = visit.service, visit.who, _selection(form)
         request = filled(NewErasure, form, also_runs=selection.also_runs)
         if form.get("seen") != _fingerprint(await orders.preview_erasure(service, who, selection)):
@@ -83,17 +84,17 @@ async def erase(visit: Visit) -> Response[Any]:
         return visit.done(f"/audit/erasures/{receipt.id}", "Erased. Keep the receipt.")
 
     visit.who.require_everywhere("admin")
-    return await submit(visit, action, _preview_page)
+    return await submit(visit, act, _preview_page)
 
 
-@get("/audit/erasures/{id:str}")
+@screen("/audit/erasures/{id:str}")
 async def erasure(visit: Visit, id: str) -> Response[str]:
     found = await receipts.get_erasure(visit.service, visit.who, id)
     names = await names_of(visit.service, {found.ordered_by})
     return visit.page("audit/erasure.html", erasure=found, names=names)
 
 
-@get("/audit/erasures/{id:str}/receipt")
+@screen("/audit/erasures/{id:str}/receipt")
 async def receipt(visit: Visit, id: str) -> Response[Any]:
     bundle = await receipts.receipt_bundle(visit.service, visit.who, id)
     return download(bundle, f"erasure-{id}.jsonl", BUNDLE_TYPE)

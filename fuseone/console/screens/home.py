@@ -1,14 +1,14 @@
 """The console's front door."""
 
-from litestar import get
 from litestar.response import Redirect
 
+from fuseone.console.handlers import screen
 from fuseone.console.navigation import sections_of
 from fuseone.console.visit import Visit
 from fuseone.gate.errors import ForbiddenError
 
 
-@get("/")
+@screen("/")
 async def home(visit: Visit) -> Redirect:
     sections = sections_of(visit.who)
     if not sections:

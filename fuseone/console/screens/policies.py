@@ -2,8 +2,9 @@
 
 from time import time
 
-from litestar import Response, get
+from litestar import Response
 
+from fuseone.console.handlers import screen
 from fuseone.console.periods import PERIODS, days_of
 from fuseone.console.visit import Visit
 from fuseone.gate.checks.registry import PURPOSES
@@ -13,20 +14,20 @@ from fuseone.service.policies.questions import rank_questions
 from fuseone.service.process.subprocesses import SCANNING
 
 
-@get("/policies")
+@screen("/policies")
 async def in_force(visit: Visit) -> Response[str]:
     visit.who.require_everywhere("author", "auditor")
     return await _page(visit, visit.service.ledger.latest, with_source=False)
 
 
-@get("/policies/versions")
+@screen("/policies/versions")
 async def history(visit: Visit) -> Response[str]:
     listed = await versions.list_versions(visit.service, visit.who, visit.query("before"))
     latest = visit.service.ledger.latest.digest
     return visit.page("policies/versions.html", listed=listed, latest=latest)
 
 
-@get("/policies/questions")
+@screen("/policies/questions")
 async def questions(visit: Visit) -> Response[str]:
     days = days_of(visit.query("days"), default=7)
     since_ms = int(time() - days * 86_400) * 1000
@@ -34,7 +35,7 @@ async def questions(visit: Visit) -> Response[str]:
     return visit.page("policies/questions.html", ranking=ranking, days=days, periods=PERIODS)
 
 
-@get("/policies/changes")
+@screen("/policies/changes")
 async def changes(visit: Visit) -> Response[str]:
     latest = visit.service.ledger.latest.digest
     old, new = visit.query("from") or latest, visit.query("to") or latest
@@ -42,7 +43,7 @@ async def changes(visit: Visit) -> Response[str]:
     return visit.page("policies/changes.html", old=old, new=new, differences=found)
 
 
-@get("/policies/{digest:str}")
+@screen("/policies/{digest:str}")
 async def version(visit: Visit, digest: str) -> Response[str]:
     policy = await versions.get_version(visit.service, visit.who, digest)
     return await _page(visit, policy, with_source=True)

@@ -3,13 +3,14 @@
 from collections import defaultdict
 from typing import Any
 
-from litestar import Response, get
+from litestar import Response
 
 from fuseone.api.openapi import document
+from fuseone.console.handlers import screen
 from fuseone.console.visit import Visit
 
 
-@get("/reference")
+@screen("/reference")
 async def reference(visit: Visit) -> Response[str]:
     areas = defaultdict(list)
     for route, operations in sorted(document()["paths"].items()):
@@ -19,10 +20,10 @@ async def reference(visit: Visit) -> Response[str]:
     return visit.page("reference.html", document=document(), areas=largest_first)
 
 
-@get("/reference/openapi.json")
-async def reference_document(visit: Visit) -> dict[str, Any]:
+@screen("/reference/openapi.json")
+async def reference_document(visit: Visit) -> Response[Any]:
     """The API's own copy takes a token, which a browser does not send."""
-    return document()
+    return Response(document())
 
 
 HANDLERS = [reference, reference_document]

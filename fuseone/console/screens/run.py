@@ -3,14 +3,17 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from litestar import Response, get
+from litestar import Response
+from msgspec.structs import astuple
 
 from fuseone.api.responses import download
 from fuseone.console.cards import for_cards
 from fuseone.console.forms import Form
+from fuseone.console.handlers import screen
 from fuseone.console.offers import offers
 from fuseone.console.visit import Visit
 from fuseone.gate.commands.steering import AXES
+from fuseone.gate.draft import Draft
 from fuseone.gate.errors import NotFoundError
 from fuseone.service.access.tokens import names_of
 from fuseone.service.evidence.auditing import verify_run
@@ -29,7 +32,7 @@ class Here(NamedTuple):
     steps: range
 
 
-@get("/runs/{id:str}")
+@screen("/runs/{id:str}")
 async def run_page(visit: Visit, id: str) -> Response[Any]:
     """`step` picks the page of the trail. A live page gives the last step that it has `seen`."""
     seen = _number(visit.query("seen"))
@@ -70,11 +73,19 @@ async def show_run(
         doubts=await trails.calls_in_doubt(service, run),
         names=await _names(visit, entries, [*state.by_participant, *deciders]),
         may=offers(visit.who, run),
+        standing=standing(run),
         AXES=AXES,
         sent=sent,
         typed=typed or {},
         error=error,
         **await for_cards(visit, approvals, [run]),
+    )
+
+
+def standing(run: Draft) -> str:
+    """Changes whenever resuming the run, or setting its ceilings, would mean something else."""
+    return "-".join(
+        map(str, (run.state.stop.step if run.state.stop else 0, *astuple(run.state.ceilings)))
     )
 
 
@@ -103,7 +114,7 @@ async def _entry(visit: Visit, id: str, seq: int) -> tuple[trails.Overview, trai
     return overview, entry
 
 
-@get("/runs/{id:str}/steps/{seq:int}")
+@screen("/runs/{id:str}/steps/{seq:int}")
 async def step_page(visit: Visit, id: str, seq: int) -> Response[str]:
     overview, entry = await _entry(visit, id, seq)
     return visit.page(
@@ -116,13 +127,13 @@ async def step_page(visit: Visit, id: str, seq: int) -> Response[str]:
     )
 
 
-@get("/runs/{id:str}/steps/{seq:int}/bytes")
+@screen("/runs/{id:str}/steps/{seq:int}/bytes")
 async def step_bytes(visit: Visit, id: str, seq: int) -> Response[Any]:
     _, entry = await _entry(visit, id, seq)
     return download(entry.body, f"step-{seq}.json", "application/json")
 
 
-@get("/runs/{id:str}/seals")
+@screen("/runs/{id:str}/seals")
 async def seals(visit: Visit, id: str) -> Response[str]:
     service, who = visit.service, visit.who
     if await require_visible(service, who, id) <= QUICKLY_VERIFIED_STEPS:

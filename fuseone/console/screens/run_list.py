@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from datetime import UTC, datetime, time
 from typing import Any, get_args
 
-from litestar import Response, get
+from litestar import Response
 
 from fuseone.console.forms import filled
+from fuseone.console.handlers import screen
 from fuseone.console.options import agent_options, day_of, options
 from fuseone.console.visit import Visit
 from fuseone.gate.checks.registry import PURPOSES
@@ -19,7 +20,7 @@ _FILTERS = ("search", "agent", "status", "tainted")
 _MORE_FILTERS = ("stop", "rule", "tool", "warning", "waits_for", "from", "to")
 
 
-@get("/runs")
+@screen("/runs")
 async def run_list(visit: Visit) -> Response[str]:
     asked = {name: visit.query(name) for name in _FILTERS + _MORE_FILTERS}
     before = visit.query("before")

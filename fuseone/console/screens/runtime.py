@@ -3,12 +3,14 @@
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
-from litestar import Response, get, post
+from litestar import Response
 
 from fuseone.console import charts
 from fuseone.console.formats import number
 from fuseone.console.forms import Form, filled, submit
+from fuseone.console.handlers import action, screen
 from fuseone.console.visit import Visit
+from fuseone.gate.errors import ConflictError, InvalidError
 from fuseone.service.access.tokens import names_of
 from fuseone.service.erasure.retention import get_backlog
 from fuseone.service.evidence.log import LogStatus, log_status
@@ -37,7 +39,7 @@ def _pace(workers: list[Worker]) -> Pace:
     return Pace(sum(counts), per_s, latency_within(counts, 0.5), latency_within(counts, 0.99))
 
 
-@get("/runtime")
+@screen("/runtime")
 async def runtime_page(visit: Visit) -> Response[str]:
     return await _show(visit)
 
@@ -87,24 +89,33 @@ def _targets(visit: Visit) -> list[tuple[str, str]]:
     ]
 
 
-@post("/runtime/halts")
+@action("/runtime/halts")
 async def halt(visit: Visit) -> Response[Any]:
-    async def action(form: Form) -> Response[Any]:
+    async def act(form: Form) -> Response[Any]:
         scope, _, name = form.get("target", "").partition(" ")
+        if not scope:
+            raise InvalidError("invalid_halt", "Fill in `target`.")
         request = filled(halts.NewHalt, form, scope=scope, name=name)
-        await halts.set_halt(visit.service, visit.who, request)
+        visit.who.require_everywhere("admin")
+        if scope == "everything":
+            warning = "This blocks every call and turn of every agent, in open runs too."
+            visit.confirm(warning, "Halt everything", back="/runtime")
+        earlier = halts.halts_in_force(visit.service)
+        made = await halts.set_halt(visit.service, visit.who, request)
+        if made in earlier:
+            raise ConflictError("already_halted", "That was already halted, so nothing changed.")
         return visit.done("/runtime", "The halt is in force.")
 
-    return await submit(visit, action, _show)
+    return await submit(visit, act, _show)
 
 
-@post("/runtime/halts/{id:str}/lift")
+@action("/runtime/halts/{id:str}/lift")
 async def lift(visit: Visit, id: str) -> Response[Any]:
-    async def action(form: Form) -> Response[Any]:
+    async def act(form: Form) -> Response[Any]:
         await halts.lift_halt(visit.service, visit.who, id)
         return visit.done("/runtime", "The halt is lifted.")
 
-    return await submit(visit, action, _show)
+    return await submit(visit, act, _show)
 
 
 HANDLERS = [runtime_page, halt, lift]

@@ -2,15 +2,18 @@
 
 import re
 import secrets
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, unquote
 
-from litestar import Response, get, post
+from litestar import Response
 from litestar.response import Redirect
 
 from fuseone.console import access
+from fuseone.console.access import AnyRequest
+from fuseone.console.handlers import action, public
 from fuseone.console.rendering import render
-from fuseone.console.visit import Visit, WebRequest
+from fuseone.console.visit import Visit, read_form, service_of
 from fuseone.gate.errors import NotFoundError, ProblemError, UnauthenticatedError
 from fuseone.service.access import sessions
 from fuseone.service.access.identity_provider import Provider
@@ -23,28 +26,30 @@ _ATTEMPT_S = 900
 _is_own_page = re.compile(r"/(?![/\\])[!-~]{0,1000}").fullmatch
 
 
-@get("/sign-in")
-async def sign_in_page(request: WebRequest, service: Service) -> Response[str]:
+@public("GET", "/sign-in")
+async def sign_in_page(request: AnyRequest) -> Response[str]:
     """Opening a link spends nothing, so a mail scanner that fetches it first does no harm."""
-    return _page(service, request.query_params.get("next", ""))
+    return _page(service_of(request), request.query_params.get("next", ""))
 
 
-@post("/sign-in")
-async def sign_in(request: WebRequest, service: Service) -> Response[Any]:
+@public("POST", "/sign-in")
+async def sign_in(request: AnyRequest) -> Response[Any]:
+    service = service_of(request)
     access.require_same_origin(request, service)
-    form = await request.form()
-    secret, next = str(form.get("secret", "")).rpartition("#")[2].strip(), str(form.get("next", ""))
+    form = await read_form(request)
+    secret, next = form.get("secret", "").rpartition("#")[2].strip(), form.get("next", "")
     is_link = secret.startswith(sessions.LINK_PREFIX)
     start = sessions.sign_in_with_link if is_link else sessions.sign_in_with_token
     try:
-        return _signed_in(service, await start(service, secret), next)
+        return await _signed_in(request, await start(service, secret), next)
     except UnauthenticatedError as error:
         unknown = "That is neither a sign-in link nor a token that is still good."
         return _page(service, next, error.status, error.detail if is_link else unknown)
 
 
-@get("/sign-in/oidc")
-async def go_to_provider(request: WebRequest, service: Service) -> Response[Any]:
+@public("GET", "/sign-in/oidc")
+async def go_to_provider(request: AnyRequest) -> Response[Any]:
+    service = service_of(request)
     seed, next = secrets.token_urlsafe(32), _own(request.query_params.get("next", ""))
     try:
         address = await _provider().address(seed, _callback(service))
@@ -54,24 +59,23 @@ async def go_to_provider(request: WebRequest, service: Service) -> Response[Any]
     return Redirect(address, status_code=303, cookies=[attempt])
 
 
-@get("/sign-in/oidc/callback")
-async def back_from_provider(request: WebRequest, service: Service) -> Response[Any]:
+@public("GET", "/sign-in/oidc/callback")
+async def back_from_provider(request: AnyRequest) -> Response[Any]:
+    service = service_of(request)
     seed, _, next = unquote(access.read_cookie(request, service, _ATTEMPT)).partition(".")
     try:
         person = await _provider().identify(seed, _callback(service), request.query_params)
-        response = _signed_in(service, await sessions.sign_in_person(service, person), next)
+        response = await _signed_in(request, await sessions.sign_in_person(service, person), next)
     except ProblemError as error:
         response = _page(service, next, error.status, error.detail)
     response.set_cookie(access.cookie(service, _ATTEMPT, "", 0))
     return response
 
 
-@post("/sign-out")
+@action("/sign-out")
 async def sign_out(visit: Visit) -> Redirect:
-    service = visit.service
-    secret = access.read_cookie(visit.request, service, access.SESSION)
-    await sessions.sign_out(service, visit.who, secret)
-    gone = access.cookie(service, access.SESSION, "", 0)
+    await _end_session(visit.request)
+    gone = access.cookie(visit.service, access.SESSION, "", 0)
     return Redirect("/sign-in", status_code=303, cookies=[gone])
 
 
@@ -81,7 +85,17 @@ def _page(service: Service, next: str, status: int = 200, error: str = "") -> Re
     return render("sign_in/page.html", status, next=_own(next), error=error, provider=provider)
 
 
-def _signed_in(service: Service, opened: sessions.Opened, next: str) -> Response[Any]:
+async def _end_session(request: AnyRequest) -> None:
+    service = service_of(request)
+    if secret := access.read_cookie(request, service, access.SESSION):
+        with suppress(UnauthenticatedError):
+            await sessions.sign_out(service, await sessions.caller_of(service, secret), secret)
+
+
+async def _signed_in(request: AnyRequest, opened: sessions.Opened, next: str) -> Response[Any]:
+    """The browser's earlier session ends, since nobody could sign out of it afterwards."""
+    await _end_session(request)
+    service = service_of(request)
     session = access.cookie(service, access.SESSION, opened.secret, opened.lifetime_s)
     return Redirect(_own(next), status_code=303, cookies=[session])
 

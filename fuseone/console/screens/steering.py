@@ -4,15 +4,17 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
-from litestar import Response, post
+from litestar import Response
 
 from fuseone.console.formats import step_address
 from fuseone.console.forms import Form, filled, submit
-from fuseone.console.screens.run import show_run
+from fuseone.console.handlers import action
+from fuseone.console.screens.run import show_run, standing
 from fuseone.console.visit import Visit
 from fuseone.gate import requests
 from fuseone.gate.commands.steering import AXES
-from fuseone.gate.errors import InvalidError, NotFoundError
+from fuseone.gate.errors import ConflictError, InvalidError, NotFoundError
+from fuseone.service.reports.trails import read_overview
 from fuseone.service.runs import lifecycle
 from fuseone.trail.money import to_micros
 
@@ -36,17 +38,22 @@ def _figure(axis: str, text: str) -> int:
         ) from None
 
 
-def _resumption(form: Form) -> requests.Resume:
+async def _resumption(visit: Visit, id: str, form: Form) -> requests.Resume:
+    """A ceiling typed on an old page could undo what somebody else has set since."""
+    run = (await read_overview(visit.service, visit.who, id)).run
+    if form.get("as_of", standing(run)) != standing(run):
+        detail = "The run was stopped, resumed or given other ceilings after you opened the page"
+        raise ConflictError("run_changed", f"{detail}, so nothing was done. It stands as below.")
     return filled(requests.Resume, form, ceilings=_ceilings(form))
 
 
 async def _resume(visit: Visit, id: str, form: Form) -> Done:
-    await lifecycle.resume_run(visit.service, visit.who, id, _resumption(form))
+    await lifecycle.resume_run(visit.service, visit.who, id, await _resumption(visit, id, form))
     return visit.done(f"/runs/{id}", "The run is resumed.")
 
 
 async def _set_ceilings(visit: Visit, id: str, form: Form) -> Done:
-    request = _resumption(form)
+    request = await _resumption(visit, id, form)
     if request.ceilings is None:
         raise InvalidError("invalid_ceiling", "Give at least one new ceiling.")
     await lifecycle.resume_run(visit.service, visit.who, id, request)
@@ -54,7 +61,7 @@ async def _set_ceilings(visit: Visit, id: str, form: Form) -> Done:
 
 
 async def _retry(visit: Visit, id: str, form: Form) -> Done:
-    await lifecycle.retry_run(visit.service, visit.who, id, _resumption(form))
+    await lifecycle.retry_run(visit.service, visit.who, id, await _resumption(visit, id, form))
     return visit.done(f"/runs/{id}", "A new attempt has begun.")
 
 
@@ -101,11 +108,13 @@ _ACTIONS: dict[str, Callable[[Visit, str, Form], Awaitable[Done]]] = {
 }
 
 
-@post("/runs/{id:str}/{action:str}")
-async def steer(visit: Visit, id: str, action: str) -> Done:
-    if action not in _ACTIONS:
+@action("/runs/{id:str}/{form_name:str}")
+async def steer(visit: Visit, id: str, form_name: str) -> Done:
+    if form_name not in _ACTIONS:
         raise NotFoundError("page_not_found", "A run has no such form.")
-    return await submit(visit, partial(_ACTIONS[action], visit, id), partial(show_run, id, action))
+    return await submit(
+        visit, partial(_ACTIONS[form_name], visit, id), partial(show_run, id, form_name)
+    )
 
 
 HANDLERS = [steer]
