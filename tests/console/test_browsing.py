@@ -149,13 +149,13 @@ def test_a_live_page_follows_its_run_but_keeps_what_is_being_typed(browser, cons
         page.get_by_label("Note").fill("Half a thou")
         page.get_by_role("heading", level=1).click()
         run.ask("lookup_order")
-        with page.expect_request("**/*seen=*") as asked:
-            page.clock.run_for(10_000)
-            expect(page.get_by_label("Note")).to_have_value("Half a thou")
-            assert not asked.is_done()
-            page.get_by_label("Note").fill("")
-            page.get_by_role("heading", level=1).click()
-            page.clock.run_for(3000)
+        page.clock.run_for(3000)
+        expect(page.locator("#stale")).to_be_visible()
+        expect(page.get_by_label("Note")).to_have_value("Half a thou")
+        page.get_by_label("Note").fill("")
+        page.get_by_role("heading", level=1).click()
+        page.clock.run_for(3000)
+        expect(page.locator("#stale")).to_be_hidden()
         expect(page.locator("#step-7")).to_contain_text("park")
 
 
