@@ -1,12 +1,24 @@
-"""Settings, which come from the environment."""
+"""Every setting of the service. They come from the environment, and are checked here."""
 
 import os
+import re
 import socket
-from dataclasses import dataclass
+from base64 import b64decode
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+import msgspec
+
 from fuseone import shipped
+from fuseone.service.callers import ROLES, Role
+
+MAX_SESSION_S = 30 * 86_400  # and of a sign-in link
+_SHORTEST_KEY_BYTES = 24
+_is_issuer = re.compile(
+    r"(https://[^\s/?#\[]+|https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?)(/[^\s?#]*)?"
+).fullmatch
 
 
 class SettingsError(Exception):
@@ -39,6 +51,108 @@ class Settings:
             int(grace),
             os.environ.get("FUSEONE_REPLICA") or socket.gethostname(),
         )
+
+
+@dataclass(frozen=True)
+class WebhookSettings:
+    url: str = field(repr=False)  # a chat service's address is itself a secret
+    keys: tuple[bytes, ...] = field(repr=False)
+
+    @classmethod
+    def from_environment(cls) -> Self | None:
+        url = _text("FUSEONE_WEBHOOK_URL")
+        if not url:
+            return None
+        if not _is_address(url):
+            raise SettingsError("FUSEONE_WEBHOOK_URL must be an http:// or https:// URL.")
+        keys = tuple(map(_key, _text("FUSEONE_WEBHOOK_SECRET").split() or [""]))
+        return cls(url, keys)
+
+
+@dataclass(frozen=True)
+class OidcSettings:
+    issuer: str
+    client_id: str
+    client_secret: str | None = field(repr=False)
+    scopes: str
+    groups_claim: str
+    roles: Mapping[str, list[Role]]  # by group
+
+    @classmethod
+    def from_environment(cls) -> Self | None:
+        issuer, client_id = _text("FUSEONE_OIDC_ISSUER"), _text("FUSEONE_OIDC_CLIENT_ID")
+        if not (issuer or client_id):
+            return None
+        if not _is_issuer(issuer):
+            raise SettingsError("FUSEONE_OIDC_ISSUER must be an https:// URL, or one on loopback.")
+        if not client_id:
+            raise SettingsError("FUSEONE_OIDC_CLIENT_ID must be set beside FUSEONE_OIDC_ISSUER.")
+        scopes = [
+            "openid",
+            *(_text("FUSEONE_OIDC_SCOPES") or "profile email").replace(",", " ").split(),
+        ]
+        return cls(
+            issuer,
+            client_id,
+            _text("FUSEONE_OIDC_CLIENT_SECRET") or None,
+            " ".join(dict.fromkeys(scopes)),
+            _text("FUSEONE_OIDC_GROUPS_CLAIM") or "groups",
+            _roles_by_group(_text("FUSEONE_OIDC_ROLES")),
+        )
+
+
+def session_lifetime_s() -> int:
+    text = os.environ.get("FUSEONE_SESSION_S") or "28800"
+    if not (text.isdecimal() and 1 <= int(text) <= MAX_SESSION_S):
+        raise SettingsError(f"FUSEONE_SESSION_S must be a number of seconds, 1 to {MAX_SESSION_S}.")
+    return int(text)
+
+
+def check_server_settings() -> None:
+    """Only a server reads these. It refuses a mistyped one at its start, not at its first use."""
+    OidcSettings.from_environment()
+    WebhookSettings.from_environment()
+    session_lifetime_s()
+
+
+def _text(variable: str) -> str:
+    return os.environ.get(variable, "").strip()
+
+
+def _is_address(text: str) -> bool:
+    import httpx  # slow to import, and most commands never need it
+
+    try:
+        url = httpx.URL(text)
+    except httpx.InvalidURL:
+        return False
+    return url.scheme in ("http", "https") and bool(url.host)
+
+
+def _key(secret: str) -> bytes:
+    try:
+        key = b64decode(secret.removeprefix("whsec_"), validate=True)
+    except ValueError:
+        key = b""
+    if len(key) < _SHORTEST_KEY_BYTES:
+        raise SettingsError(
+            f"FUSEONE_WEBHOOK_SECRET must be at least {_SHORTEST_KEY_BYTES} bytes in base64. "
+            'Make one with: echo "whsec_$(openssl rand -base64 32)"'
+        )
+    return key
+
+
+def _roles_by_group(text: str) -> dict[str, list[Role]]:
+    try:
+        given = msgspec.json.decode(text, type=dict[str, str | list[str]])
+        lists = {group: [r] if isinstance(r, str) else r for group, r in given.items()}
+        lowered = {group: [role.lower() for role in roles] for group, roles in lists.items()}
+        return msgspec.convert(lowered, dict[str, list[Role]])
+    except msgspec.DecodeError as error:
+        raise SettingsError(
+            'FUSEONE_OIDC_ROLES must be JSON such as {"finance": ["approver", "auditor"]}, '
+            f"with roles from {', '.join(ROLES)}: {error}."
+        ) from None
 
 
 def _path(variable: str, default: Path) -> Path:

@@ -1,23 +1,17 @@
 """What the webhook says, and how it is signed: the Standard Webhooks scheme."""
 
 import hmac
-import os
-from base64 import b64decode, b64encode
-from dataclasses import dataclass, field
-from typing import Self
+from base64 import b64encode
 
-import httpx
 import msgspec
 from msgspec import Struct
 
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
-from fuseone.service.settings import SettingsError
+from fuseone.service.settings import WebhookSettings
 from fuseone.store.queries.webhooks import Backlog, backlog
 from fuseone.trail.kinds import ApprovalRequested, GateDecided, RunParked
 from fuseone.trail.seal import Step, to_time
-
-_SHORTEST_KEY_BYTES = 24
 
 
 class About(Struct, omit_defaults=True):
@@ -41,21 +35,7 @@ class Event(Struct):
     data: About
 
 
-@dataclass(frozen=True)
-class Webhook:
-    url: str = field(repr=False)  # a chat service's address is itself a secret
-    keys: tuple[bytes, ...] = field(repr=False)
-
-    @classmethod
-    def from_environment(cls) -> Self | None:
-        url = os.environ.get("FUSEONE_WEBHOOK_URL", "").strip()
-        if not url:
-            return None
-        if not _is_address(url):
-            raise SettingsError("FUSEONE_WEBHOOK_URL must be an http:// or https:// URL.")
-        keys = tuple(map(_key, os.environ.get("FUSEONE_WEBHOOK_SECRET", "").split() or [""]))
-        return cls(url, keys)
-
+class Webhook(WebhookSettings):
     def headers(self, step: Step, body: bytes, now_s: int) -> dict[str, str]:
         id = f"msg_{step.seal.hex()[:32]}"  # the same at each attempt, and on each replica
         signed = f"{id}.{now_s}.".encode() + body
@@ -66,27 +46,6 @@ class Webhook:
             "webhook-timestamp": str(now_s),
             "webhook-signature": " ".join(f"v1,{each}" for each in signatures),
         }
-
-
-def _is_address(text: str) -> bool:
-    try:
-        url = httpx.URL(text)
-    except httpx.InvalidURL:
-        return False
-    return url.scheme in ("http", "https") and bool(url.host)
-
-
-def _key(secret: str) -> bytes:
-    try:
-        key = b64decode(secret.removeprefix("whsec_"), validate=True)
-    except ValueError:
-        key = b""
-    if len(key) < _SHORTEST_KEY_BYTES:
-        raise SettingsError(
-            f"FUSEONE_WEBHOOK_SECRET must be at least {_SHORTEST_KEY_BYTES} bytes in base64. "
-            'Make one with: echo "whsec_$(openssl rand -base64 32)"'
-        )
-    return key
 
 
 def announcement(step: Step, before: Step, agent: str, public_url: str) -> bytes:

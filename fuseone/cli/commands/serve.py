@@ -11,13 +11,10 @@ import uvicorn
 
 from fuseone.cli.local import data_option, database_url, explained, policies_option, with_service
 from fuseone.policy.loading import PackError
-from fuseone.service.access.identity_provider import Provider
-from fuseone.service.access.sessions import session_lifetime_s
 from fuseone.service.core import Service
 from fuseone.service.policies.publishing import publish_folder
 from fuseone.service.process.logs import configure_logs
-from fuseone.service.settings import Settings
-from fuseone.service.webhook import Webhook
+from fuseone.service.settings import Settings, check_server_settings
 from fuseone.store.schema import migrate
 
 
@@ -37,7 +34,7 @@ def command(host: str, port: int, workers: int) -> None:
     with explained():
         _require_free(host, port)
         settings = Settings.from_environment()
-        _check_other_settings()
+        check_server_settings()
         with database_url(settings, supervise=True) as url:
             migrate(url)
             with_service(settings, url, _load_policy)
@@ -61,13 +58,6 @@ def command(host: str, port: int, workers: int) -> None:
                 timeout_keep_alive=75,
                 timeout_graceful_shutdown=settings.grace_s,
             )
-
-
-def _check_other_settings() -> None:
-    """A mistyped setting is refused now, and not when something first needs it."""
-    Provider.from_environment()
-    Webhook.from_environment()
-    session_lifetime_s()
 
 
 def _require_free(host: str, port: int) -> None:

@@ -1,61 +1,25 @@
 """OpenID Connect: the code flow with PKCE, and a person's groups turned into roles."""
 
 import hmac
-import os
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any
 
-import msgspec
 import structlog
 
 from fuseone.gate.errors import ForbiddenError, UnauthenticatedError, UnavailableError
 from fuseone.service.access.sessions import Person
-from fuseone.service.callers import ROLES, Role
 from fuseone.service.process.logs import log_crash
-from fuseone.service.settings import SettingsError
+from fuseone.service.settings import OidcSettings
 
 Claims = Mapping[str, Any]
 
-_is_issuer = re.compile(
-    r"(https://[^\s/?#\[]+|https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?)(/[^\s?#]*)?"
-).fullmatch
 
-
-@dataclass(frozen=True)
-class Provider:
+class Provider(OidcSettings):
     """One attempt to sign in is named by a secret `seed` that only the browser keeps.
 
     Its state, nonce and PKCE verifier all come from the seed, so any replica can finish it.
     """
-
-    issuer: str
-    client_id: str
-    client_secret: str | None = field(repr=False)
-    scopes: str
-    groups_claim: str
-    roles: Mapping[str, list[Role]]  # by group
-
-    @classmethod
-    def from_environment(cls) -> Self | None:
-        issuer, client_id = _setting("ISSUER"), _setting("CLIENT_ID")
-        if not (issuer or client_id):
-            return None
-        if not _is_issuer(issuer):
-            raise SettingsError("FUSEONE_OIDC_ISSUER must be an https:// URL, or one on loopback.")
-        if not client_id:
-            raise SettingsError("FUSEONE_OIDC_CLIENT_ID must be set beside FUSEONE_OIDC_ISSUER.")
-        scopes = ["openid", *(_setting("SCOPES") or "profile email").replace(",", " ").split()]
-        return cls(
-            issuer,
-            client_id,
-            _setting("CLIENT_SECRET") or None,
-            " ".join(dict.fromkeys(scopes)),
-            _setting("GROUPS_CLAIM") or "groups",
-            _roles_by_group(_setting("ROLES")),
-        )
 
     async def address(self, seed: str, callback: str) -> str:
         """Where the person proves who they are."""
@@ -114,23 +78,6 @@ class Provider:
             server_metadata_url=f"{self.issuer.rstrip('/')}/.well-known/openid-configuration",
             client_kwargs={"scope": self.scopes, "code_challenge_method": "S256", "timeout": 10},
         )
-
-
-def _setting(name: str) -> str:
-    return os.environ.get(f"FUSEONE_OIDC_{name}", "").strip()
-
-
-def _roles_by_group(text: str) -> dict[str, list[Role]]:
-    try:
-        given = msgspec.json.decode(text, type=dict[str, str | list[str]])
-        lists = {group: [r] if isinstance(r, str) else r for group, r in given.items()}
-        lowered = {group: [role.lower() for role in roles] for group, roles in lists.items()}
-        return msgspec.convert(lowered, dict[str, list[Role]])
-    except msgspec.DecodeError as error:
-        raise SettingsError(
-            'FUSEONE_OIDC_ROLES must be JSON such as {"finance": ["approver", "auditor"]}, '
-            f"with roles from {', '.join(ROLES)}: {error}."
-        ) from None
 
 
 def _derived(seed: str, purpose: str) -> str:

@@ -1,6 +1,5 @@
 """Signing in and out of the console. Only the hash of a session's or a link's secret is stored."""
 
-import os
 import secrets
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
@@ -13,7 +12,7 @@ from fuseone.service.access.authentication import hash_token
 from fuseone.service.access.tokens import principal_named
 from fuseone.service.callers import SERVICE, Caller, Role
 from fuseone.service.core import Service, is_run_id
-from fuseone.service.settings import SettingsError
+from fuseone.service.settings import MAX_SESSION_S, session_lifetime_s
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.queries import access
 from fuseone.store.queries.sql import get
@@ -23,7 +22,6 @@ from fuseone.trail.acts import INSTALLATION, Method, SessionEnded, SessionStarte
 from fuseone.trail.seal import to_datetime, to_time
 
 LINK_PREFIX = "fl_"
-LONGEST_S = 30 * 86_400  # of a link or a session
 # Each sign-in moves the installation's chain, which every process must then catch up with.
 TOKEN_SIGN_INS_A_MINUTE = 20
 
@@ -52,13 +50,6 @@ class SessionView(Struct):
     expires_at: datetime
 
 
-def session_lifetime_s() -> int:
-    text = os.environ.get("FUSEONE_SESSION_S") or "28800"
-    if not (text.isdecimal() and 1 <= int(text) <= LONGEST_S):
-        raise SettingsError(f"FUSEONE_SESSION_S must be a number of seconds, 1 to {LONGEST_S}.")
-    return int(text)
-
-
 async def make_link(
     service: Service, who: Caller, name: str, roles: Iterable[Role], lifetime_s: int = 900
 ) -> str:
@@ -66,7 +57,7 @@ async def make_link(
     who.require_everywhere("admin")
     if not (name.isprintable() and 1 <= len(name) <= 200):
         raise InvalidError("invalid_request", "The name must be 1 to 200 printable characters.")
-    if not 1 <= lifetime_s <= LONGEST_S:
+    if not 1 <= lifetime_s <= MAX_SESSION_S:
         raise InvalidError("invalid_request", "A link lasts from one second to 30 days.")
     secret = LINK_PREFIX + secrets.token_urlsafe(32)
     link = access.Link(name, sorted(set(roles)))
