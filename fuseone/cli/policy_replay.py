@@ -121,31 +121,37 @@ def _link(change: "Change", url: str) -> str:
 
 
 def _as_json(report: "Report", url: str) -> str:
-    changes = [
-        {**to_builtins(change), "rule": change.rule, "url": _link(change, url)}
-        for change in report.changes
-    ]
+    def listed(changes: list["Change"]) -> list[dict[str, Any]]:
+        return [{**to_builtins(c), "rule": c.rule, "url": _link(c, url)} for c in changes]
+
     counts = {name: getattr(report, name) for name in ("runs", "decisions", "unchanged", "unknown")}
-    return json.dumps({**counts, "monitored": report.monitored, "changes": changes})
+    found = {"changes": listed(report.changes), "earlier_release": listed(report.earlier)}
+    return json.dumps({**counts, "monitored": report.monitored, **found})
+
+
+def _line(change: "Change", url: str) -> str:
+    was, now = (
+        f"{each.verdict} ({each.rule}, {each.code})" for each in (change.recorded, change.replayed)
+    )
+    return f"  {change.name}: {was} -> {now}  {_link(change, url)}"
 
 
 def _lines(report: "Report", url: str, *, audit: bool) -> Iterator[str]:
     for rule, changes in report.by_rule().items():
         moves = Counter(f"{each.recorded.verdict} -> {each.replayed.verdict}" for each in changes)
         yield f"{rule}: {', '.join(f'{count} {move}' for move, count in moves.most_common())}"
-        for change in changes:
-            was, now = (
-                f"{each.verdict} ({each.rule}, {each.code})"
-                for each in (change.recorded, change.replayed)
-            )
-            yield f"  {change.name}: {was} -> {now}  {_link(change, url)}"
+        yield from (_line(change, url) for change in changes)
+    if report.earlier:
+        yield "Decided by an earlier release, as its logic gives, and how this one would answer:"
+        yield from (_line(change, url) for change in report.earlier)
     for rule, count in sorted({} if audit else report.monitored.items()):
         yield f"{rule}: monitored, and would have answered {count} of the decisions"
     same, other = ("reproduced", "not reproduced") if audit else ("unchanged", "changed")
+    earlier = f" {len(report.earlier)} decided by an earlier release," if report.earlier else ""
     if report.decisions:
         yield (
             f"Decisions: {report.decisions}, runs: {report.runs}. {report.unchanged} {same},"
-            f" {len(report.changes)} {other}, {report.unknown} unknown (content erased)."
+            f"{earlier} {len(report.changes)} {other}, {report.unknown} unknown (content erased)."
         )
     else:
         yield "No decision is on record there. Check --since, and which database this is."

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TypeVar
 
+from msgspec import structs
+
 from fuseone.gate.checks.approval import answer_asks, approval_of
 from fuseone.gate.checks.autonomy import ALLOWED
 from fuseone.gate.checks.ceiling import allowance_hold, uses_up_steps
@@ -52,6 +54,10 @@ def decide_call(call: Call, ctx: DecisionContext) -> Decision:
         if finding.rule != "ceiling":
             finding = answer_asks(asks, case, ctx)
     approval = case.approval
+    if finding.verdict == "allow" and approval and approval.status == "approved":
+        finding = structs.replace(
+            finding, approval=approval.step
+        )  # spent, even if it was not needed
     return Decision(
         finding,
         asking=asking,

@@ -105,7 +105,7 @@ class World(Struct):
     budgets: tuple[Limit, ...] = ()
     token_models: tuple[str, ...] = ()
     key: str | None = None  # the call's key, as a digest that is the same in all the agent's runs
-    claim: tuple[str, str] | None = None  # the run and call last released under that key
+    claims: tuple[tuple[str, str], ...] = ()  # each run and call released under it, newest first
     notes: tuple[Note, ...] = ()
     trace: str | None = None
 

@@ -35,8 +35,13 @@ class Call(Struct, frozen=True):
     arguments: Json
     identity: str
     estimate_micros: int | None = None
-    keyed: bool = False
+    key: str | None = None  # the digest of its idempotency key
     local: Local | None = None
+    request: str | None = None  # the mark of the whole request, where it held more than identity
+
+    @property
+    def keyed(self) -> bool:
+        return self.key is not None
 
 
 class Turn(Struct, frozen=True):

@@ -3,7 +3,7 @@
 The summary does not grow with the run's length. Whatever does is a fact.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Literal, TypeVar, get_args
 
 from msgspec import Struct, field
@@ -218,7 +218,10 @@ class Question(Fact, tag="q"):
 
 
 class Identity(Fact, tag="i"):
-    """What the run knows of one tool with one set of arguments."""
+    """What the run knows of one tool with one set of arguments.
+
+    Under the mark of an approval's terms, it holds only that approval.
+    """
 
     call: str | None = None  # the id of its last release
     writes: int = 0  # the run's writes, or its saves for a memory lookup, at that release
@@ -359,6 +362,11 @@ class Facts:
             self.assumed.add(CONTENT + ref)
             raise NotLoadedError
         return found
+
+    def prefetch(self, kind: type[Fact], names: Iterable[str | int]) -> None:
+        """Names facts that will be needed, so that the store loads all of them at one go."""
+        for name in names:
+            self.get(kind, name)
 
     def put(self, name: str | int, fact: Fact) -> None:
         self.changed[fact_key(type(fact), name)] = fact

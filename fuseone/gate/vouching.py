@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from fuseone.gate.findings import Call, DecisionContext, Finding
-from fuseone.gate.state import Vouch
+from fuseone.gate.state import RunState, Vouch
 from fuseone.policy.model import RANK, Agent, Policy, Tool
 from fuseone.policy.shapes import SHAPES, links, spelt_links
 from fuseone.policy.vouching import SECRETS, Needs, Source, Target, Voucher
@@ -50,6 +50,16 @@ def _sealed(marks: Iterable[str]) -> tuple[str, ...]:
         if len(kept) == MAX_MARKS:
             break
     return tuple(sorted(kept))  # their order in the content is content too
+
+
+def hears_outsiders(state: RunState, revision: int) -> bool:
+    """Whether a message to this run may carry an outsider's words, whatever its sender says.
+
+    A child's messages come from its parent, and either one's taint is the other's by then. A
+    successor's may be its tainted predecessor's account of the work so far.
+    """
+    relayed = state.parent is not None or state.tainted_through == "$predecessor"
+    return revision >= 2 and relayed and state.tainted_by is not None
 
 
 def input_marks(policy: Policy, agent: Agent, content: Json, digests: Digests) -> tuple[str, ...]:
@@ -193,4 +203,9 @@ def _vouching_step(claim: _Claim, ctx: DecisionContext) -> int | None:
         return None
     marks = [_mark(ctx.digests, source, claim.kind, claim.value) for source in claim.sources]
     facts = [ctx.facts.get(Vouch, mark) for mark in marks]
-    return next((fact.step for fact in facts if fact), None)
+    # Release 1.0.0 sealed marks for every message, also in runs that are still open.
+    last_trusted = ctx.state.tainted_by if hears_outsiders(ctx.state, ctx.revision) else None
+    for source, fact in zip(claim.sources, facts, strict=True):
+        if fact and not (source == "input" and last_trusted and fact.step > last_trusted):
+            return fact.step
+    return None

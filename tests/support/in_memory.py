@@ -107,8 +107,21 @@ class Run:
     def asks(self, tool, arguments=None, cost=None, **fields):
         estimate = {} if cost is None else {"estimate": {"cost": cost}}
         request = body(requests.AskCall, tool=tool, arguments=arguments, **estimate, **fields)
+        self._look_up(request.key)
         ruling = asking.ask_call(self.draft, request, self.world)
         return describe_ruling(ruling, self.draft, self.world.latest)
+
+    def _look_up(self, key):
+        """Finds the releases under an idempotency key, as the service does in its table."""
+        world = self.world
+        world.key = key and f"{self.state.agent}/{key}"
+        world.claims = tuple(
+            (id, step.data.id)
+            for id, run in (reversed(world.runs.items()) if key else ())
+            for step in reversed(run.steps)
+            if step.data.kind == "gate_decided" and step.data.key == world.key
+            if asking.claims_its_key(run, asking.Ruling(step.data, step.seq))
+        )
 
     def reports(self, decision, **fields):
         request = body(requests.CallResult, **fields or {"result": f"fresh {self.state.seq}"})

@@ -1,18 +1,55 @@
 """What people have already said about a call."""
 
+import json
+
+from msgspec import to_builtins
+from msgspec.structs import replace
+
 from fuseone.gate.findings import Call, CallCase, Check, DecisionContext, Finding
-from fuseone.gate.state import Approval, Identity
+from fuseone.gate.state import Approval, Identity, Question
 from fuseone.policy.model import RANK
+from fuseone.trail.digests import Digests
 
 MAX_PENDING = 100
+NEVER_COVERED = frozenset({"fence", "identity"})  # by an approval of the whole tool
+
+
+def terms_of(call: Call, digests: Digests) -> str:
+    """A mark of all that an approval is bound to: the call, and whatever else changes what it
+    does. Who asks, and whom it is about, do not."""
+    local = to_builtins(call.local) if call.local else {}
+    terms = (call.identity, local, call.estimate_micros, call.key)
+    return digests.mark("terms", json.dumps(terms, sort_keys=True))
 
 
 def approval_of(call: Call, ctx: DecisionContext) -> Approval | None:
-    """The approval of this exact call, unless it is spent."""
-    known = ctx.facts.get(Identity, call.identity) if ctx.state.approvals else None
+    """The approval that was asked for on this call's terms. Failing that, a refusal on any terms,
+    so that a changed estimate does not put the question again."""
+    if not ctx.state.approvals:
+        return None
+    if ctx.revision < 2:
+        return _in_force(call.identity, ctx)
+    terms = terms_of(call, ctx.digests)
+    ctx.facts.prefetch(Identity, (terms, call.identity))
+    if own := _in_force(terms, ctx):
+        return own
+    other = _in_force(call.identity, ctx)
+    if other is None or other.status == "refused":
+        return other
+    # Release 1.0.0 sealed no terms, so its approvals are bound to the whole request.
+    asked = ctx.facts.need(Question, other.call).request
+    return other if asked == (call.request or call.identity) else None
+
+
+def _in_force(mark: str, ctx: DecisionContext) -> Approval | None:
+    known = ctx.facts.get(Identity, mark)
     if known is None or known.approval is None:
         return None
     approval = ctx.facts.need(Approval, known.approval)
+    if approval.status == "expired" and ctx.revision >= 2:
+        # Nobody said no. It blocks only to tell an agent that still waits for the answer.
+        moved_on = ctx.state.era_since > (approval.decided or 0)
+        return None if approval.told or moved_on else approval
     return None if approval.used or approval.status == "withdrawn" else approval
 
 
@@ -26,14 +63,15 @@ def check_refusal(case: CallCase, ctx: DecisionContext) -> Finding | None:
 
 def covered_rules(asked: tuple[str, ...]) -> set[str]:
     """What approving a whole tool answers, given the rules that asked at the time."""
-    return {"taint", "autonomy", *asked} - {"fence"}
+    return {"taint", "autonomy", *asked} - NEVER_COVERED
 
 
 def answer_asks(asks: list[Finding], case: CallCase, ctx: DecisionContext) -> Finding:
     """Turns the asks into an allow where a person has answered them."""
     approval, tool, effect = case.approval, case.tool, case.effect
-    first = asks[0]
-    if approval and approval.status == "approved":
+    # Of all that asks, a person most needs to know that the call may already have run.
+    first = next((ask for ask in asks if ask.rule == "identity"), asks[0])
+    if approval and approval.status == "approved" and _answers(approval, asks, ctx):
         because = (*first.because, approval.decided or approval.step)
         return Finding("allow", first.rule, "approved", because, approval=approval.step)
     if tool.name in ctx.state.trusted and RANK[effect] <= RANK["write"]:
@@ -42,20 +80,28 @@ def answer_asks(asks: list[Finding], case: CallCase, ctx: DecisionContext) -> Fi
         if not left:
             return Finding("allow", first.rule, "tool_approved", (*first.because, decided))
         first = left[0]
-    if approval is None and len(ctx.state.pending) >= MAX_PENDING:
+    pending = approval.step if approval and approval.status == "pending" else None
+    if pending is None and len(ctx.state.pending) >= MAX_PENDING:
         return Finding("block", first.rule, "too_many_approvals", first.because)
-    pending = approval.step if approval else None
-    return Finding("ask", first.rule, first.code, first.because, first.argument, approval=pending)
+    return replace(first, approval=pending)
+
+
+def _answers(approval: Approval, asks: list[Finding], ctx: DecisionContext) -> bool:
+    """Whether a person saw this call, and every reason to ask about it. Later taint is no new
+    reason, since it cannot have shaped a call that was already there."""
+    seen = {"taint", *approval.rules}
+    return ctx.revision < 2 or (not approval.covered and all(ask.rule in seen for ask in asks))
 
 
 CHECK = Check(
     on_call=check_refusal,
+    always_enforced=True,
     reasons={
         "approved": "A person approved this exact call.",
         "tool_approved": "A person approved {tool} for this run, until its next outside read.",
         "approval_refused": "A person refused this call to {tool}. Do not try it again.",
         "approval_expired": (
-            "Nobody approved this call to {tool} in time, which counts as a refusal."
+            "Nobody approved this call to {tool} in time. Ask again only if a person wants it."
         ),
         "too_many_approvals": "Too many calls of this run already wait for a person.",
     },

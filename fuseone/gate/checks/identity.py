@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from fuseone.gate.findings import CallCase, Check, DecisionContext, Explained, Finding
-from fuseone.gate.state import Facts, Identity, Question, RunState
-from fuseone.policy.model import MEMORY_FIND, Tool
+from fuseone.gate.releases import most_binding, needs_a_person, place_of, releases_of
+from fuseone.policy.model import MEMORY_FIND
 from fuseone.trail.parts import Earlier
 
 
@@ -12,44 +12,32 @@ def check_identity(case: CallCase, ctx: DecisionContext) -> Finding | None:
     call, tool, effect = case.call, case.tool, case.effect
     if effect == "read" and tool.name != MEMORY_FIND.name:
         return None
+    if tool.repeat == "always" and not call.keyed:
+        return None
     earlier = None
     if not call.keyed:
-        earlier = earlier_equal(tool, call.identity, ctx.state, ctx.facts)
-    if earlier is None and effect != "read":
-        earlier = ctx.outside.earlier
-    return skip(earlier, ctx.state.id) if earlier else None
+        place = place_of(tool, call.arguments, call.local, ctx.digests)
+        earlier = most_binding(tool, releases_of(tool, call.identity, place, ctx.state, ctx.facts))
+    outside = ctx.outside.earlier if effect != "read" else None
+    if outside and (earlier is None or needs_a_person(tool, earlier)):
+        earlier = outside
+    if earlier is None:
+        return None
+    if needs_a_person(tool, earlier):
+        code = "released_elsewhere" if earlier.elsewhere else "failed_before"
+        return Finding("ask", "identity", code, _because(earlier, ctx.state.id), earlier=earlier)
+    return skip(earlier, ctx.state.id)
 
 
 def skip(earlier: Earlier, run: str) -> Finding:
     code = {"done": "already_done", "no_effect": "no_effect"}.get(
         earlier.outcome, "outcome_unknown"
     )
-    because = (earlier.step,) if earlier.run == run else ()
-    return Finding("skip", "identity", code, because, earlier=earlier)
+    return Finding("skip", "identity", code, _because(earlier, run), earlier=earlier)
 
 
-def earlier_equal(
-    tool: Tool, identity: str, state: RunState, facts: Facts, family_write_ms: int = 0
-) -> Earlier | None:
-    """The release in this one run that an equal call would repeat."""
-    if tool.repeat == "always":
-        return None
-    known = facts.get(Identity, identity)
-    if known is None or known.call is None:
-        return None
-    question = facts.need(Question, known.call)
-    if tool.name == MEMORY_FIND.name:
-        may_repeat = state.saves > known.writes
-    else:
-        other_write = state.writes > known.writes or family_write_ms > question.released_ms
-        may_repeat = (
-            tool.repeat == "after_other_write" and other_write and question.outcome != "open"
-        )
-    return None if may_repeat or question.outcome == "no_effect" else as_earlier(state.id, question)
-
-
-def as_earlier(run: str, question: Question) -> Earlier:
-    return Earlier(run, question.released or question.step, question.outcome, question.result)
+def _because(earlier: Earlier, run: str) -> tuple[int, ...]:
+    return (earlier.step,) if earlier.run == run else ()
 
 
 def _with_earlier(sentence: str) -> Callable[[Explained], str]:
@@ -72,6 +60,14 @@ CHECK = Check(
         ),
         "no_effect": _with_earlier(
             "This call failed with no effect{earlier}. Ask again under a new id."
+        ),
+        "failed_before": _with_earlier(
+            "This call to {tool} failed{earlier}, and may have had its effect all the same. "
+            "Trying it again needs a person."
+        ),
+        "released_elsewhere": _with_earlier(
+            "An equal call to {tool} was released{earlier}, from another folder or for other "
+            "files. A person must say whether this one repeats it."
         ),
         "outcome_unknown": _with_earlier(
             "This call to {tool} was already released{earlier} and may have happened. "

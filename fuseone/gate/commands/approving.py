@@ -1,6 +1,6 @@
 """Answering an approval, and what happens when time runs out."""
 
-from fuseone.gate.checks.approval import covered_rules
+from fuseone.gate.checks.approval import NEVER_COVERED, covered_rules
 from fuseone.gate.commands.reporting import park
 from fuseone.gate.commands.steering import judge_own_run
 from fuseone.gate.draft import Draft
@@ -23,7 +23,7 @@ def find_approval(run: Draft, step: int) -> Approval:
 
 
 def may_cover_tool(approval: Approval) -> bool:
-    return approval.effect == "write" and "fence" not in approval.rules
+    return approval.effect == "write" and NEVER_COVERED.isdisjoint(approval.rules)
 
 
 def answer(run: Draft, step: int, request: Answer) -> None:
@@ -40,7 +40,8 @@ def answer(run: Draft, step: int, request: Answer) -> None:
         )
     if request.scope == "tool" and not (approving and may_cover_tool(approval)):
         raise InvalidError(
-            "invalid_scope", "Only a write inside its fences can be approved for the whole tool."
+            "invalid_scope",
+            "Only a write inside its fences, and no repeat, can be approved for the whole tool.",
         )
     note = run.keep_text("note", request.note)
     _decide(run, approval, kinds.ApprovalDecided(step, request.decision, request.scope, note, own))
@@ -50,16 +51,18 @@ def answer(run: Draft, step: int, request: Answer) -> None:
 
 def _approve_covered(run: Draft, tool: str, own: bool) -> None:
     """Calls that already wait would now be allowed, so their workers need wait no longer."""
-    _, rules = run.state.trusted[tool]
-    for step in run.state.pending:
-        run.facts.get(Approval, step)  # so that those not at hand are loaded together
+    decided, rules = run.state.trusted[tool]
+    run.facts.prefetch(Approval, run.state.pending)
     waiting = [run.facts.need(Approval, step) for step in run.state.pending]
-    for approval in waiting:
-        run.facts.get(Question, approval.call)
+    run.facts.prefetch(Question, (approval.call for approval in waiting))
     for approval in waiting:
         same = run.facts.need(Question, approval.call).name == tool
         if same and may_cover_tool(approval) and covered_rules(rules).issuperset(approval.rules):
-            run.seal(kinds.ApprovalDecided(approval.step, "approve", self_approved=own))
+            run.seal(
+                kinds.ApprovalDecided(
+                    approval.step, "approve", self_approved=own, covered_by=decided
+                )
+            )
 
 
 def withdraw(run: Draft, step: int) -> None:

@@ -6,14 +6,16 @@ from typing import Any
 from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
+from fuseone.gate import interpreting
+from fuseone.gate.checks.approval import terms_of
 from fuseone.gate.checks.autonomy import ALLOWED
 from fuseone.gate.checks.ceiling import invocation_used_up
 from fuseone.gate.checks.halt import HALTED
-from fuseone.gate.checks.identity import as_earlier, skip
+from fuseone.gate.checks.identity import skip
 from fuseone.gate.checks.reach import lists_model
 from fuseone.gate.checks.stopped import check_stopped
 from fuseone.gate.commands.family import (
-    earlier_elsewhere,
+    earlier_outside,
     identity_in,
     inherit,
     pass_up,
@@ -27,10 +29,13 @@ from fuseone.gate.draft import Draft, World
 from fuseone.gate.errors import ConflictError
 from fuseone.gate.findings import Call, Decision, DecisionContext, Finding, Turn
 from fuseone.gate.records import needs_arguments
+from fuseone.gate.releases import as_earlier
 from fuseone.gate.requests import AskCall, AskTurn, PromptBytes
 from fuseone.gate.state import UNDECLARED, Question
+from fuseone.policy.model import Policy
 from fuseone.trail import kinds
 from fuseone.trail.acts import SERVICE
+from fuseone.trail.digests import Digests
 from fuseone.trail.parts import Earlier, Outside, Prompt, ResultBytes, Usage
 from fuseone.trail.values import Json
 
@@ -74,12 +79,9 @@ def judge_call(run: Draft, request: AskCall, world: World) -> Judged | Ruling:
     if ruling := _unsealed(run, id, asked or identity, name or UNDECLARED, world):
         return ruling
     advance(run, world)
-    earlier = None
-    if tool and (tool.effect != "read" or tool.fences):
-        earlier = earlier_elsewhere(run, tool, request.arguments, world)
-    ctx = _context(run, world, name, earlier, None)
     estimate = int(request.estimate.cost) if request.estimate else None
-    call = Call(tool, request.arguments, identity, estimate, bool(request.key), request.local)
+    call = Call(tool, request.arguments, identity, estimate, world.key, request.local, asked)
+    ctx = _context(run, world, name, earlier_outside(run, call, world), None)
     return Judged(id, asked, call, ctx, decide_call(call, ctx))
 
 
@@ -93,6 +95,7 @@ def seal_call(run: Draft, request: AskCall, judged: Judged | Ruling, world: Worl
         decision,
         judged.ctx,
         world,
+        call,
         tool=tool.name if tool else None,
         undeclared=None if tool else run.keep_text("undeclared", request.tool),
         arguments=run.keep("arguments", request.arguments, bool(tool and needs_arguments(tool))),
@@ -121,19 +124,7 @@ def _follow_call(
 ) -> None:
     tool = call.tool or UNDECLARED_TOOL
     if decided.verdict == "allow":
-        run.seal(
-            kinds.ToolCalled(
-                decided.id,
-                tool.name,
-                decision.effect or tool.effect,
-                decided.arguments,
-                tool.deadline_s,
-                decision.external,
-                tool.labels,
-                decision.grant,
-                call.keyed,
-            )
-        )
+        run.seal(interpreting.release(run, decided, call, decision))
         if decision.moot:
             run.seal(kinds.ApprovalDecided(decision.moot, "withdraw"), SERVICE)
         if decision.external or tool.labels:
@@ -142,6 +133,12 @@ def _follow_call(
         # The other run's result is handed to this one, with whatever shaped it.
         inherit(run, world.runs[earlier.run], "result")
         pass_up(run, world)
+
+
+def claims_its_key(run: Draft, ruling: Ruling) -> bool:
+    """Whether this ruling released a call that its idempotency key stands for. A read never is."""
+    released = ruling.decided.verdict == "allow" and not ruling.replayed
+    return released and run.facts.need(Question, ruling.decided.id).effect != "read"
 
 
 def ask_turn(run: Draft, request: AskTurn, world: World) -> Ruling:
@@ -163,6 +160,7 @@ def ask_turn(run: Draft, request: AskTurn, world: World) -> Ruling:
         decide_turn(Turn(provider, model, estimate), ctx),
         ctx,
         world,
+        None,
         provider=provider,
         model=model,
         request=asked,
@@ -203,21 +201,35 @@ def _context(
         halt, shared_limits(run, world), earlier, token_models, questioned_ancestor(run, world)
     )
     latest = None if world.latest.digest == run.policy.digest else world.latest
+    return decision_context(run, run.digests, outside, latest)
+
+
+def decision_context(
+    run: Draft, digests: Digests, outside: Outside, latest: Policy | None
+) -> DecisionContext:
+    """Replay comes here too, with what the decision sealed of the world outside its run."""
     return DecisionContext(
         run.policy,
         run.agent,
         run.state,
         run.facts,
-        run.digests,
+        digests,
         run.now_ms,
         run.actor,
         outside,
         latest,
+        run.revision,
     )
 
 
 def _seal_decision(
-    run: Draft, id: str, decision: Decision, ctx: DecisionContext, world: World, **question: Any
+    run: Draft,
+    id: str,
+    decision: Decision,
+    ctx: DecisionContext,
+    world: World,
+    call: Call | None,
+    **question: Any,
 ) -> Ruling:
     """Seals the decision and what follows from it alike for a call and a turn."""
     finding, state = decision.finding, run.state
@@ -252,7 +264,10 @@ def _seal_decision(
     elif opens_approval:
         effect = None if finding.code == "threshold_reached" else decision.effect
         rules = tuple(dict.fromkeys((finding.rule, *decision.asking)))
-        run.seal(kinds.ApprovalRequested(id, rules, run.agent.approval_expiry_s, effect))
+        terms = terms_of(call, ctx.digests) if call and effect else None
+        run.seal(
+            kinds.ApprovalRequested(id, rules, run.agent.approval_expiry_s, effect, terms=terms)
+        )
     elif finding.verdict == "park" and state.stop is None:
         run.seal(kinds.RunParked(finding.code, (step,), finding.ceiling))
     return Ruling(decided, step, hold_micros=decision.hold_micros, matched=decision.matched)

@@ -4,6 +4,7 @@ from typing import Literal
 
 from fuseone.gate.draft import Draft, World
 from fuseone.gate.errors import ConflictError
+from fuseone.gate.state import Approval
 from fuseone.trail import kinds
 from fuseone.trail.acts import SERVICE
 from fuseone.trail.values import Json
@@ -29,7 +30,7 @@ def finish(run: Draft, answer: Json | None, world: World) -> None:
     require_going(run)
     unreached = {stage.name for stage in state.stages if stage.status == "pending"}
     skipped = any(stage.name in unreached and not stage.optional for stage in run.agent.stages)
-    _close(run, "done")
+    _close(run, "done", world)
     doubts = ("outcome_unknown",) if state.unknown or state.open_calls or state.open_turns else ()
     warnings = (*state.warnings, *("stage_skipped",) * skipped, *doubts)
     run.seal(kinds.RunFinished(run.keep("answer", answer), warnings))
@@ -46,7 +47,7 @@ def fail(
     if run.state.ended == "failed":
         return
     require_going(run, parked=True)
-    _close(run, "failed")
+    _close(run, "failed", world)
     run.seal(kinds.RunFailed(code, because, run.keep_text("reason", reason)))
     _cancel_children(run, world)
     _wake_parent(run, world)
@@ -62,7 +63,7 @@ def cancel(
     if run.state.ended == "cancelled":
         return
     require_going(run, parked=True)
-    _close(run, "failed")
+    _close(run, "failed", world)
     run.seal(kinds.RunCancelled(code, run.keep_text("reason", reason)))
     _cancel_children(run, world)
     _wake_parent(run, world)
@@ -74,7 +75,9 @@ def _cancel_children(run: Draft, world: World) -> None:
             cancel(each, "parent_cancelled", world)
 
 
-def _close(run: Draft, current_stage: Literal["done", "failed"]) -> None:
+def _close(run: Draft, current_stage: Literal["done", "failed"], world: World) -> None:
+    for each in (run, *world.descendants(run)):  # they may be closed next
+        each.facts.prefetch(Approval, each.state.pending)
     for approval in run.state.pending:
         run.seal(kinds.ApprovalDecided(approval, "withdraw"), SERVICE)
     for stage in run.state.stages:

@@ -3,10 +3,11 @@
 from typing import Literal
 
 from fuseone.gate.checks.ceiling import own_figures
-from fuseone.gate.checks.identity import as_earlier, earlier_equal
+from fuseone.gate.decide import UNDECLARED_TOOL
 from fuseone.gate.draft import Draft, World
-from fuseone.gate.state import Question
-from fuseone.policy.model import Tool
+from fuseone.gate.findings import Call
+from fuseone.gate.releases import as_earlier, most_binding, place_of, releases_of
+from fuseone.gate.state import Identity, Question
 from fuseone.trail.acts import SERVICE
 from fuseone.trail.kinds import RunLabelled, RunTainted
 from fuseone.trail.money import LARGEST_SEALED
@@ -53,24 +54,39 @@ def identity_in(run: Draft, tool: str, arguments: Json) -> str:
     return run.mark("call", b"%b\0%b" % (tool.encode(), arguments.fingerprint))
 
 
-def earlier_elsewhere(run: Draft, tool: Tool, arguments: Json, world: World) -> Earlier | None:
-    """Each run has its own key, so the call is looked up in each relative under that one's."""
-    if world.key:
-        if world.claim is None:
-            return None
-        holder, call = world.claim
-        question = world.runs[holder].facts.need(Question, call)
-        return None if question.outcome == "no_effect" else as_earlier(holder, question)
-    if not run.state.relatives:
+def earlier_outside(run: Draft, call: Call, world: World) -> Earlier | None:
+    """The release, under the call's idempotency key or in a linked run, that it would repeat."""
+    tool = call.tool or UNDECLARED_TOOL
+    if tool.effect == "read" and not tool.fences:
+        return None
+    if call.keyed:
+        return most_binding(tool, _claimed(world))
+    if not run.state.relatives or tool.repeat == "always":
         return None
     relatives = world.relatives(run)
     last_write_ms = max(each.state.write_ms for each in (run, *relatives))
-    for other in relatives:
-        identity = identity_in(other, tool.name, arguments)
-        state, facts = other.state, other.facts
-        if identity and (earlier := earlier_equal(tool, identity, state, facts, last_write_ms)):
-            return earlier
-    return None
+    # Each run marks with its own key, and an erased one can no longer tell.
+    known = [(each, identity_in(each, tool.name, call.arguments)) for each in relatives]
+    for other, identity in known:
+        if (last := other.facts.get(Identity, identity)) and last.call:
+            other.facts.prefetch(Question, [last.call])
+    found: list[Earlier] = []
+    for other, identity in known:
+        if other.digests:
+            place = place_of(tool, call.arguments, call.local, other.digests)
+            found += releases_of(tool, identity, place, other.state, other.facts, last_write_ms)
+    return most_binding(tool, found)
+
+
+def _claimed(world: World) -> list[Earlier]:
+    """Every release counts: a late result may show that any of them had its effect after all."""
+    for holder, call in world.claims:
+        world.runs[holder].facts.prefetch(Question, [call])
+    claimed = [
+        as_earlier(holder, world.runs[holder].facts.need(Question, call))
+        for holder, call in world.claims
+    ]
+    return [each for each in claimed if each.outcome != "no_effect"]
 
 
 def inherit(run: Draft, source: Draft, through: Through) -> None:

@@ -8,7 +8,7 @@ from fuseone.gate.commands.family import pass_up, take_marks
 from fuseone.gate.commands.reporting import report_call
 from fuseone.gate.draft import Draft, Note, World
 from fuseone.gate.errors import InvalidError
-from fuseone.gate.requests import AskCall, CallResult
+from fuseone.gate.requests import AskCall, CallResult, StartRun
 from fuseone.policy.model import MEMORY_FIND, MEMORY_SAVE
 from fuseone.trail.acts import SERVICE
 from fuseone.trail.values import Json
@@ -39,6 +39,10 @@ def ask_memory(run: Draft, request: AskCall, world: World) -> Ruling:
     if found:
         pass_up(run, world)
     return ruling
+
+
+def begins_with_lookup(run: Draft, request: StartRun) -> bool:
+    return run.agent.memory and request.input is not None and not request.external
 
 
 def opening_lookup(run: Draft, input: Json, world: World) -> Json | None:

@@ -3,6 +3,7 @@
 import re
 from typing import Literal
 
+from fuseone.gate import interpreting
 from fuseone.gate.commands.asking import halt_on
 from fuseone.gate.commands.ending import finish
 from fuseone.gate.commands.family import pass_up
@@ -12,14 +13,11 @@ from fuseone.gate.decide import UNDECLARED_TOOL
 from fuseone.gate.draft import Draft, World
 from fuseone.gate.errors import ConflictError, InvalidError, NotFoundError
 from fuseone.gate.pricing import settle
-from fuseone.gate.records import needs_arguments, records_in
 from fuseone.gate.requests import CallResult, ProviderError, RecordOutcome, ToolError, TurnResult
 from fuseone.gate.state import Question
 from fuseone.gate.views import HeartbeatView
-from fuseone.gate.vouching import result_marks
-from fuseone.policy.model import Tool
 from fuseone.trail import kinds
-from fuseone.trail.parts import Content, Failure, Records, Stall, Usage
+from fuseone.trail.parts import Content, Failure, Stall, Usage
 from fuseone.trail.seal import to_time
 from fuseone.trail.values import Json
 
@@ -63,31 +61,26 @@ def report_call(run: Draft, id: str, request: CallResult, world: World) -> None:
         return
     tool = run.policy.tools.get(question.name, UNDECLARED_TOOL)
     result, error = request.result, request.error
+    contradicts = _contradicted(question, error)
     cost = 0 if error and error.no_effect else question.held_micros
-    counts = question.effect == "read" and tool.stall and not request.truncated
-    # The policy's word on which fields outsiders can write does not cover a surprise.
-    own = question.external or not request.external
-    records = _records(run, tool, question, request) if tool.records and own else ()
-    # Under `stall: exact`, equal results are the same only where the calls were equal too.
-    asked = (question.identity or "").encode() if tool.stall == "exact" else b""
-    sameness = run.mark("result", result.fingerprint + asked) if result and counts else None
-    answered = kinds.ToolAnswered(
+    if contradicts == "done":
+        cost = question.cost_micros
+    reported = kinds.ToolAnswered(
         id,
         tool.name,
         cost if request.cost is None else int(request.cost),
         report,
-        result=run.keep("result", result, reread=bool(records)),
-        records=records,
+        result=run.keep("result", result, reread=bool(tool.records)),
         error=_failure(run, error) if error else None,
-        sameness=sameness or None,
-        external=request.external or question.external,
+        external=request.external,
         truncated=request.truncated,
         converted=request.converted,
         cache_hit=request.cache_hit,
         late=question.outcome != "open",
         subjects=run.keep_text("subjects", request.subjects),
-        vouches=result_marks(tool, result, run.digests) if result and run.digests and own else (),
+        contradicts=contradicts,
     )
+    answered = interpreting.answer(run, tool, reported, result)
     run.seal(answered)
     if answered.external:
         pass_up(run, world)
@@ -95,13 +88,15 @@ def report_call(run: Draft, id: str, request: CallResult, world: World) -> None:
     advance(run, world)
 
 
-def _records(run: Draft, tool: Tool, call: Question, request: CallResult) -> tuple[Records, ...]:
-    if request.result is None or run.digests is None:
-        return ()
-    ref = f"{run.state.id}.{call.step}.arguments"
-    stored = run.facts.content(ref, run.state) if needs_arguments(tool) else None
-    arguments = stored.json if stored else None
-    return records_in(tool, request.result, arguments, request.truncated, run.digests)
+def _contradicted(
+    question: Question, error: ToolError | None
+) -> Literal["no_effect", "done"] | None:
+    """The outcome on record that a report goes against. Only a person's word can have made a call
+    done that still takes a report, and no error undoes that."""
+    if question.outcome == "done" and error:
+        return "done"
+    had_effect = not (error and error.no_effect)
+    return "no_effect" if question.outcome == "no_effect" and had_effect else None
 
 
 def _failure(run: Draft, error: ToolError) -> Failure:
@@ -117,10 +112,8 @@ def _code_and_message(run: Draft, error: ToolError | ProviderError) -> tuple[str
 
 
 def _park_if_stalled(run: Draft, answered: kinds.ToolAnswered) -> None:
-    series, result = run.state.stalled, answered.result
-    if not (series and result) or series.steps[-1] != run.state.seq:
-        return
-    if run.agent.on_stall == "park" and run.agent.mode == "enforce":
+    series, result = interpreting.stall_that_parks(run), answered.result
+    if series and result:
         stall = Stall(series.tool, len(series.steps), result.size, series.cache_hits, result.digest)
         park(run, kinds.RunParked("investigation_stalled", series.steps, stall=stall))
 

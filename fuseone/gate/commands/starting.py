@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from fuseone.gate import interpreting
 from fuseone.gate.commands.ending import cancel, require_going
 from fuseone.gate.commands.family import inherit, pass_up
 from fuseone.gate.commands.fingerprints import fingerprint
@@ -11,7 +12,6 @@ from fuseone.gate.draft import Draft, World
 from fuseone.gate.errors import ConflictError, InvalidError
 from fuseone.gate.records import read_context
 from fuseone.gate.requests import NewCeilings, StartRun, Succeed
-from fuseone.gate.vouching import input_marks
 from fuseone.policy.functions import UnreadableError
 from fuseone.policy.model import Agent
 from fuseone.trail import kinds
@@ -44,38 +44,30 @@ def start(
         if predecessor is None:  # a successor takes its predecessor's place
             _require_room(parent, world)
         parent.seal(kinds.ChildStarted(run.state.id))
-    # What a tainted run passes on was written under an outsider's influence.
-    trusted = not (request.external or any(each.state.tainted_by for each in sources))
-    vouching = trusted and request.input
     from_items = request.items and agent.allowance_micros and not _sets_cost(request.ceilings)
     starters = {name for each in sources for name in each.state.starters}
     if starters and drives:
         starters.add(run.actor)
-    assert run.digests
-    run.seal(
-        kinds.RunStarted(
-            agent.name,
-            run.policy.digest,
-            run.policy.rates.currency or world.currency,
-            ceilings_with(_default_ceilings(agent, request.items), request.ceilings, agent),
-            fingerprint(run, request),
-            input=run.keep("input", request.input),
-            external=request.external,
-            subjects=run.keep_text("subjects", request.subjects),
-            items=request.items,
-            allowance_micros=agent.allowance_micros if from_items else None,
-            stages=tuple(stage.name for stage in agent.stages),
-            continues=agent.continuations is not None,
-            parent=_head(parent) if parent else None,
-            predecessor=_head(predecessor) if predecessor else None,
-            starters=tuple(sorted(starters)),
-            workspace=request.workspace and mark_root(run, request.workspace),
-            vouches=input_marks(run.policy, agent, vouching, run.digests) if vouching else (),
-            context=run.keep("context", context, reread=True),
-            context_unreadable=context_unreadable,
-            trace=world.trace,
-        )
+    started = kinds.RunStarted(
+        agent.name,
+        run.policy.digest,
+        run.policy.rates.currency or world.currency,
+        ceilings_with(_default_ceilings(agent, request.items), request.ceilings, agent),
+        fingerprint(run, request),
+        input=run.keep("input", request.input),
+        external=request.external,
+        subjects=run.keep_text("subjects", request.subjects),
+        items=request.items,
+        allowance_micros=agent.allowance_micros if from_items else None,
+        parent=_head(parent) if parent else None,
+        predecessor=_head(predecessor) if predecessor else None,
+        starters=tuple(sorted(starters)),
+        workspace=request.workspace and mark_root(run, request.workspace),
+        context=run.keep("context", context, reread=True),
+        context_unreadable=context_unreadable,
+        trace=world.trace,
     )
+    run.seal(interpreting.start(run, agent, started, request.input, sources))
     if request.grants:
         declare_grants(
             run, request.grants, after_outside_read=any(s.state.tainted_by for s in sources)

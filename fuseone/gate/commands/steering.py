@@ -2,9 +2,10 @@
 
 from msgspec.structs import astuple, replace
 
+from fuseone.gate import interpreting
 from fuseone.gate.checks.ceiling import figure
 from fuseone.gate.commands.ending import require_going
-from fuseone.gate.commands.family import pass_up
+from fuseone.gate.commands.family import inherit, pass_up
 from fuseone.gate.draft import Draft, World
 from fuseone.gate.errors import (
     ConflictError,
@@ -16,7 +17,6 @@ from fuseone.gate.errors import (
 from fuseone.gate.grants import make_grant
 from fuseone.gate.requests import Correct, Message, NewCeilings, NewGrant, Resume, Sleep
 from fuseone.gate.roots import root_mark
-from fuseone.gate.vouching import input_marks
 from fuseone.policy.model import Agent
 from fuseone.trail import kinds
 from fuseone.trail.money import to_decimal
@@ -58,18 +58,20 @@ def judge_own_run(run: Draft, doing: str) -> bool:
 
 def add_message(run: Draft, request: Message, world: World) -> None:
     require_going(run, parked=True)
-    assert run.digests
-    marks = (
-        () if request.external else input_marks(run.policy, run.agent, request.content, run.digests)
-    )
+    before = run.state.seq
+    # A child's messages are written by the runs above it, with whatever those have read.
+    for above in world.ancestors(run):
+        inherit(run, above, "parent")
     content, subjects = (
         run.keep("content", request.content),
         run.keep_text("subjects", request.subjects),
     )
-    run.seal(kinds.MessageReceived(content, request.external, subjects, marks))
+    received = kinds.MessageReceived(content, request.external, subjects)
+    inherited = run.state.seq > before
+    run.seal(interpreting.message(run, received, request.content))
     if run.state.sleep:
         run.seal(kinds.RunWoke("message"))
-    if request.external:
+    if request.external or inherited:
         pass_up(run, world)
 
 
@@ -138,6 +140,12 @@ def sleep(run: Draft, request: Sleep, world: World) -> None:
     slept = kinds.RunSlept(to_time(until_ms) if until_ms else None, request.child)
     if slept != run.state.sleep:
         run.seal(slept)
+
+
+def add_grants(run: Draft, requests: tuple[NewGrant, ...], world: World) -> None:
+    """A child's grants may come from the runs above it, so their outside reads count too."""
+    tainted = any(each.state.tainted_by for each in (run, *world.ancestors(run)))
+    declare_grants(run, requests, after_outside_read=tainted)
 
 
 def declare_grants(run: Draft, requests: tuple[NewGrant, ...], *, after_outside_read: bool) -> None:

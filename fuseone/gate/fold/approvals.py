@@ -21,15 +21,24 @@ _STATUS: dict[str, Literal["approved", "refused", "expired", "withdrawn"]] = {
 def _requested(fold: Fold, step: Step, data: kinds.ApprovalRequested) -> None:
     state, facts = fold.state, fold.facts
     due_ms = step.at_ms + data.expires_s * 1000
-    facts.put(step.seq, Approval(due_ms, step.seq, data.id, step.at_ms, data.rules, data.effect))
+    approval = Approval(due_ms, step.seq, data.id, step.at_ms, data.rules, data.effect)
+    approval.terms = data.terms
+    facts.put(step.seq, approval)
     state.approvals += 1
     state.pending = (*state.pending, step.seq)
     if data.effect is None:
         state.threshold = step.seq
         return
-    identity = facts.need(Question, data.id).identity or ""
-    known = facts.get(Identity, identity) or Identity(None)
-    facts.put(identity, replace(known, approval=step.seq))
+    if data.terms:
+        facts.put(data.terms, Identity(None, approval=step.seq))
+    else:
+        _bind_to_identity(fold, approval)
+
+
+def _bind_to_identity(fold: Fold, approval: Approval) -> None:
+    identity = fold.facts.need(Question, approval.call).identity or ""
+    known = fold.facts.get(Identity, identity) or Identity(None)
+    fold.facts.put(identity, replace(known, approval=approval.step))
 
 
 @folds(kinds.ApprovalDecided)
@@ -38,6 +47,10 @@ def _decided(fold: Fold, step: Step, data: kinds.ApprovalDecided) -> None:
     approval = replace(fold.facts.need(Approval, data.approval), due_ms=None, scope=data.scope)
     approval.status = _STATUS[data.decision]
     approval.decided, approval.decided_by = step.seq, step.actor
+    if data.covered_by:
+        approval.covered, approval.scope = True, "tool"
+    if data.decision == "refuse" and approval.terms:
+        _bind_to_identity(fold, approval)
     fold.facts.put(data.approval, approval)
     state.pending = tuple(seq for seq in state.pending if seq != data.approval)
     if approval.effect is None:

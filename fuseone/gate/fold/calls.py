@@ -9,6 +9,7 @@ from fuseone.gate.state import (
     Identity,
     KnownRecord,
     Question,
+    Releases,
     Repeats,
     Series,
     Vouch,
@@ -43,6 +44,9 @@ def _decided(fold: Fold, step: Step, data: kinds.GateDecided) -> None:
     if data.verdict == "allow" and data.approval:
         approval = fold.facts.need(Approval, data.approval)
         fold.facts.put(data.approval, replace(approval, used=step.seq))
+    elif data.code == "approval_expired" and data.revision >= 2:
+        approval = fold.facts.need(Approval, data.because[0])
+        fold.facts.put(approval.step, replace(approval, told=True))
 
 
 @folds(kinds.BudgetReserved)
@@ -70,7 +74,7 @@ def _release(fold: Fold, step: Step, id: str, deadline_s: int) -> Question:
 def _tool_called(fold: Fold, step: Step, data: kinds.ToolCalled) -> None:
     state = fold.state
     question = _release(fold, step, data.id, data.deadline_s)
-    question.effect, question.external = data.effect, data.external
+    question.effect, question.external, question.place = data.effect, data.external, data.place
     state.calls += 1
     state.open_calls += 1
     state.called = {**state.called, data.tool: state.called.get(data.tool, 0) + 1}
@@ -96,12 +100,23 @@ def _note_identity(fold: Fold, data: kinds.ToolCalled, identity: str) -> None:
     if data.effect != "read":
         state.writes += 1
         state.write_ms, state.era_since = state.last_ms, state.seq
-        if not (data.keyed and _has_acted(fold, identity)):
-            fold.facts.put(identity, Identity(None, data.id, state.writes))
+        if data.keyed and _has_acted(fold, identity):
+            if data.alongside:
+                _count_too(fold, identity, data.id, state.writes)
+            return
+        if data.alongside and (last := fold.facts.get(Identity, identity)) and last.call:
+            _count_too(fold, identity, last.call, last.writes)
+        fold.facts.put(identity, Identity(None, data.id, state.writes))
     elif data.tool == MEMORY_FIND.name:
         fold.facts.put(identity, Identity(None, data.id, state.saves))
     elif data.tool == MEMORY_SAVE.name:
         state.saves += 1
+
+
+def _count_too(fold: Fold, identity: str, call: str, writes: int, since_ms: int = 0) -> None:
+    known = fold.facts.get(Releases, identity)
+    others = (each for each in (known.calls if known else ()) if each[0] != call)
+    fold.facts.put(identity, Releases(None, (*others, (call, writes, since_ms))))
 
 
 def _has_acted(fold: Fold, identity: str) -> bool:
@@ -181,12 +196,17 @@ def _charge(fold: Fold, question: Question, micros: int) -> None:
 def _tool_answered(fold: Fold, step: Step, data: kinds.ToolAnswered) -> None:
     state = fold.state
     outcome: Outcome = "done"
-    if data.error:
+    if data.error and data.contradicts != "done":
         outcome = "no_effect" if data.error.no_effect else "failed"
-    else:
+    elif not data.error:
         state.answered = {**state.answered, data.tool: state.answered.get(data.tool, 0) + 1}
     question = _settle(fold, data.id, outcome, data.cost_micros)
     question.reports += (data.report,)
+    if data.contradicts == "no_effect" and question.effect != "read" and question.identity:
+        # An equal call may have been released since, and taken this one's place.
+        last = fold.facts.find(Identity, question.identity)
+        if last and last.call != data.id:
+            _count_too(fold, question.identity, data.id, state.writes, step.at_ms)
     question.external = data.external
     question.result = data.result.ref if data.result else None
     if data.external:

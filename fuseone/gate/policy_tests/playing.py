@@ -4,14 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from fuseone.gate import requests
-from fuseone.gate.commands import approving, asking, memory, reporting, stages, starting, steering
+from fuseone.gate.commands import approving, reporting, stages, steering
 from fuseone.gate.commands.asking import Ruling
 from fuseone.gate.describe import describe_ruling
-from fuseone.gate.draft import Draft, World
 from fuseone.gate.policy_tests.cases import Case, Move
-from fuseone.gate.state import Facts, RunState
+from fuseone.gate.sandbox import Sandbox
 from fuseone.policy.model import Policy
-from fuseone.trail.digests import Digests
 from fuseone.trail.values import Json
 
 _PERSON = "$approver"
@@ -32,21 +30,15 @@ class Performance:
 
     def __init__(self, case: Case, policy: Policy) -> None:
         self.case = case
-        self.draft = Draft(
-            RunState("test"), Facts(), Digests(bytes(32)), policy, case.caller, case.at_ms
-        )
-        self.world = World({"test": self.draft}, policy)
+        self.sandbox = Sandbox(policy, case.caller, case.at_ms)
+        self.draft, self.world = self.sandbox.run, self.sandbox.world
         self.matched: set[str] = set()
         self.history: list[str] = []
-        self._claims: dict[str, tuple[str, str]] = {}
         self._asked: int | None = None
         self._told = ""
 
     def begin(self) -> None:
-        start = self.case.start
-        starting.start(self.draft, start, self.world)
-        if self.draft.agent.memory and start.input and not start.external:
-            memory.opening_lookup(self.draft, start.input, self.world)
+        self.sandbox.start(self.case.start)
 
     def play(self, move: Move) -> None:
         by_a_person = move.kind in ("approve", "refuse", "grant_root", "resume")
@@ -56,16 +48,11 @@ class Performance:
         self.history.append(f"line {move.node.line}: {self._told}")
 
     def call(self, values: Values) -> None:
-        tool, key = values["call"], values.get("key")
+        tool = values["call"]
         request = requests.AskCall(tool=tool, **_only(values, "arguments estimate key local"))
-        self.world.key = key and self.draft.mark("key", key)
-        self.world.claim = self._claims.get(key or "")
-        ask = memory.ask_memory if tool in memory.MEMORY_TOOLS else asking.ask_call
-        ruling = ask(self.draft, request, self.world)
+        ruling = self.sandbox.ask_call(request)
         if not self._is_released(tool, ruling, values):
             return
-        if key:
-            self._claims[key] = ("test", ruling.decided.id)
         if not (values.get("open") or ruling.result):
             report = _only(values, "result error cost external truncated")
             if "error" not in report:
@@ -76,7 +63,7 @@ class Performance:
     def turn(self, values: Values) -> None:
         provider, model = values["turn"]
         request = requests.AskTurn(provider=provider, model=model, estimate=values.get("estimate"))
-        ruling = asking.ask_turn(self.draft, request, self.world)
+        ruling = self.sandbox.ask_turn(request)
         if self._is_released(f"{provider}/{model}", ruling, values) and not values.get("open"):
             usage = values.get("usage") or Json.of({"input_tokens": 0, "output_tokens": 0})
             result = requests.TurnResult(action=values.get("action", "call"), usage=usage)
@@ -114,8 +101,7 @@ class Performance:
         approving.answer(self.draft, self._asked, answer)
 
     def grants(self, values: Values) -> None:
-        tainted = self.draft.state.tainted_by is not None
-        steering.declare_grants(self.draft, values["grants"], after_outside_read=tainted)
+        steering.add_grants(self.draft, values["grants"], self.world)
 
     def grant_root(self, values: Values) -> None:
         steering.grant_root(self.draft, values["grant_root"])

@@ -2,7 +2,10 @@
 
 What happened stays as it was: the same calls are released and the same results come back. What the
 old policy made of those events (taint, labels, vouched values, costs, ceilings, stages, stalls) is
-worked out again from the draft.
+worked out again from the draft, by the functions that the live commands use.
+
+What passes between linked runs follows the record, since the order in which they acted within one
+millisecond is not known. Only what the draft adds is passed on at once.
 """
 
 from collections.abc import Callable, Mapping
@@ -10,37 +13,40 @@ from typing import Any
 
 from msgspec.structs import astuple, replace
 
+from fuseone.gate import interpreting
+from fuseone.gate.budgets import budgets_over
 from fuseone.gate.checks.ceiling import own_figures
-from fuseone.gate.commands.family import inherit, pass_up
+from fuseone.gate.commands.family import Through, earlier_outside, inherit, pass_up
 from fuseone.gate.commands.stages import advance, close_stage
 from fuseone.gate.draft import Draft, World
-from fuseone.gate.findings import Decision, Finding
-from fuseone.gate.pricing import price
+from fuseone.gate.findings import Call, Decision, Finding
+from fuseone.gate.pricing import Settlement, reprice
 from fuseone.gate.replay.history import ErasedError, History, Reading
-from fuseone.gate.state import Question, Stop
-from fuseone.gate.vouching import input_marks, result_marks
+from fuseone.gate.state import Question, RunState, Stop
 from fuseone.policy.model import Agent, Policy, Tool
 from fuseone.trail import kinds
 from fuseone.trail.parts import Ceilings, Content, Data, Limit, Outside
 from fuseone.trail.seal import Step
+from fuseone.trail.values import Json
 
 _NO_AGENT = Decision(Finding("block", "reach", "agent_undeclared"))
-_FAMILY = ("parent", "child", "predecessor")
 
 
 class DraftReplay(Reading):
-    def __init__(self, history: History, world: World, versions: Mapping[str, Policy]) -> None:
+    def __init__(
+        self, history: History, world: World, versions: Mapping[str, Policy], *, linked: bool
+    ) -> None:
         super().__init__(history, world.latest, versions)
         self.world = world
         self.old = versions[history.started.policy]
         self.declared = history.started.agent in self.policy.agents
         self._ceilings = self.old.agents[history.started.agent].ceilings  # as last recorded
-        in_family = any(type(step.data) is kinds.ChildStarted for step in history.steps)
-        linked = in_family or history.started.parent
         self.recorded = Reading(history, self.old, versions) if linked else None
         self._last: Decision | None = None
+        self._asked: tuple[kinds.GateDecided, Call] | None = None  # the call that `_last` is about
         self._tools: dict[str, str] = {}  # by call id, where the old policy did not declare it
         self._holds: dict[str, int] = {}  # as recorded, by call id
+        self._external: set[str] = set()  # the calls that were released as external
         self._lost_vouches = False
 
     @property
@@ -48,27 +54,37 @@ class DraftReplay(Reading):
         return (self.policy if self.declared else self.old).agents[self.history.started.agent]
 
     def seal(self, data: Data, actor: str | None = None) -> int:
-        """What a verb would seal takes no number of its own, so recorded steps keep theirs."""
+        """What a command would seal takes no number of its own, so recorded steps keep theirs."""
         state = self.state
         self.apply(Step(state.id, state.seq, self.now_ms, self.actor, data, b"", state.seal))
         return state.seq
 
     def judge(self, asked: kinds.GateDecided) -> Decision:
+        self._asked = None
         if not self.declared:
             return _NO_AGENT
         advance(self, self.world)
         if asked.undeclared:
             self._tools[asked.id] = self.tool_of(asked)
-        outside = asked.outside or Outside()
-        if outside.limits:
-            limits = tuple(filter(None, map(self._limit, outside.limits)))
-            outside = replace(outside, limits=limits)
-        decision = self.decide(asked, outside, None)
+        call = self.call_of(asked)
+        decision = self.decide(asked, call, self._outside(asked, call), None)
+        self._asked = (asked, call) if call else None
         if self._lost_vouches and decision.finding.rule == "taint" and asked.identity:
             tool = self.policy.tools.get(self.tool_of(asked))
             if decision.finding.verdict != "allow" and tool and tool.vouching:
                 raise ErasedError
         return decision
+
+    def _outside(self, asked: kinds.GateDecided, call: Call | None) -> Outside:
+        outside = asked.outside or Outside()
+        if outside.limits:
+            limits = tuple(filter(None, map(self._limit, outside.limits)))
+            outside = replace(outside, limits=limits)
+        if call and call.tool and not call.keyed and self.recorded:
+            old = self.old.tools.get(call.tool.name)
+            if old is None or _repeating(old) != _repeating(call.tool):
+                outside = replace(outside, earlier=earlier_outside(self, call, self.world))
+        return outside
 
     def _limit(self, limit: Limit) -> Limit | None:
         """A family's ceiling or a shared budget, with its recorded spend and the draft's limit."""
@@ -76,20 +92,18 @@ class DraftReplay(Reading):
             return self._family_limit(limit, self.world.runs[limit.run])
         if limit.budget is None:
             return limit
-        owner, _, period = limit.budget.rpartition("/")
-        budgets = self.agent.budgets if owner == self.state.agent else self.policy.budgets
-        most = budgets.get("day" if period.count("-") == 2 else "month")
+        most = budgets_over(self, self.world).get(limit.budget)
         return None if most is None else replace(limit, limit=most)
 
     def _family_limit(self, limit: Limit, head: Draft) -> Limit:
-        """Moves the recorded figures by what the draft changes, since the order in which relatives
-        acted within one millisecond is not on record."""
-        spent, held = limit.spent, limit.held
-        for run in (head, *self.world.descendants(head)):
-            if isinstance(run, DraftReplay) and run.recorded and limit.axis == "cost":
-                spent += run.state.cost_micros - run.recorded.state.cost_micros
-                held += run.state.held_micros - run.recorded.state.held_micros
-        return replace(limit, limit=own_figures(head.state)[limit.axis][0], spent=spent, held=held)
+        """The recorded figures, moved by what the draft changes."""
+        most, spent, held = limit.limit, limit.spent, limit.held
+        for run in (head, *self.world.descendants(head)) if limit.axis == "cost" else ():
+            spent += run.state.cost_micros - _as_recorded(run).cost_micros
+            held += run.state.held_micros - _as_recorded(run).held_micros
+        if most == own_figures(_as_recorded(head))[limit.axis][0]:
+            most = own_figures(head.state)[limit.axis][0]
+        return replace(limit, limit=most, spent=spent, held=held)
 
     def take(self, step: Step, decision: Decision | None) -> None:
         self.state.seq = step.seq
@@ -99,10 +113,22 @@ class DraftReplay(Reading):
             self._last = decision
             if self.state.stop and not self.state.stop.step:
                 self._go_on()
-        if retell := _RETOLD.get(type(step.data)):
-            retell(self, step.data)
+            self.apply(step)
+            if (earlier := step.data.earlier) and earlier.result and earlier.run != step.run:
+                self._take_what_is_new(self.world.runs.get(earlier.run), "result")
+        elif redo := _REDONE.get(type(step.data)):
+            redo(self, step.data)
         else:
             self.apply(step)
+
+    def _take_what_is_new(self, source: Draft | None, through: Through) -> None:
+        """Taint or labels that another run has only under the draft."""
+        if source is None:
+            return
+        newly_tainted = source.state.tainted_by and not _as_recorded(source).tainted_by
+        if newly_tainted or _new_labels(source):
+            inherit(self, source, through)
+            pass_up(self, self.world)
 
     def _go_on(self) -> None:
         """A stop that only the draft makes is reported once; the record goes on as if resumed."""
@@ -114,34 +140,21 @@ class DraftReplay(Reading):
         self._ceilings = recorded
         return Ceilings(*(new if now == before else now for now, before, new in figures))
 
-    def _vouches(
-        self, content: Content | None, recorded: tuple[str, ...], tool: Tool | None = None
-    ) -> tuple[str, ...]:
-        """The marks of a person's text, or of a tool's result."""
-        if content is None or self.digests is None:
-            return recorded
+    def _read(self, content: Content | None, data: Data) -> Json | None:
+        """None where there is no content, the draft has no use for it, or it is erased."""
+        if content is None or content != interpreting.content_read(self.policy, data):
+            return None
         try:
-            value = self.opened(content)
+            return self.opened(content)
         except ErasedError:
             self._lost_vouches |= _vouching(self.old) != _vouching(self.policy)
-            return recorded
-        if tool:
-            return result_marks(tool, value, self.digests)
-        return input_marks(self.policy, self.agent, value, self.digests)
+            return None
 
     def _started(self, data: kinds.RunStarted) -> None:
         links = filter(None, (data.predecessor, data.parent))
         sources = [self.world.runs[link.run] for link in links]
-        trusted = not (data.external or any(source.state.tainted_by for source in sources))
-        self.seal(
-            replace(
-                data,
-                ceilings=self._carried(data.ceilings, self.agent.ceilings),
-                stages=tuple(stage.name for stage in self.agent.stages),
-                continues=self.agent.continuations is not None,
-                vouches=self._vouches(data.input, data.vouches) if trusted else (),
-            )
-        )
+        data = replace(data, ceilings=self._carried(data.ceilings, self.agent.ceilings))
+        self.seal(interpreting.start(self, self.agent, data, self._read(data.input, data), sources))
         for source in sources:
             inherit(
                 self, source, "parent" if source.state.id == self.state.parent else "predecessor"
@@ -149,8 +162,14 @@ class DraftReplay(Reading):
         advance(self, self.world)
 
     def _message(self, data: kinds.MessageReceived) -> None:
-        vouches = () if data.external else self._vouches(data.content, data.vouches)
-        self.seal(replace(data, vouches=vouches))
+        for above in self.world.ancestors(self) if self.revision >= 2 else ():
+            self._take_what_is_new(above, "parent")
+        self.seal(interpreting.message(self, data, self._read(data.content, data)))
+
+    def _requested(self, data: kinds.ApprovalRequested) -> None:
+        """The person would have been asked once, for all the draft's reasons."""
+        asking = self._last.asking if self._last and data.effect else ()
+        self.seal(replace(data, rules=tuple(dict.fromkeys((*data.rules, *asking)))))
 
     def _reserved(self, data: kinds.BudgetReserved) -> None:
         self._holds[data.id] = data.cost_micros
@@ -159,54 +178,51 @@ class DraftReplay(Reading):
         self.seal(data)
 
     def _called(self, data: kinds.ToolCalled) -> None:
+        if data.external:
+            self._external.add(data.id)
         tool = self.policy.tools.get(self._tools.get(data.id, data.tool))
         if tool is None:
             self.seal(data)
             return
-        last = self._last
-        effect = (last and last.effect) or (data.effect if tool.fences else tool.effect)
-        grant = last.grant if last else data.grant
-        marks = {"external": tool.external, "labels": tool.labels}
-        self.seal(replace(data, tool=tool.name, effect=effect, grant=grant, **marks))
-        old = self.old.tools.get(tool.name)
-        if old is None or (old.external, old.labels) != (tool.external, tool.labels):
+        if self._asked and self._last and self._last.effect:
+            called = interpreting.release(self, *self._asked, self._last)
+        else:  # its arguments are erased, or the draft had stopped the run
+            # What a fence made of the arguments stands.
+            called = replace(data, tool=tool.name, labels=tool.labels)
+            if not (tool.fences and tool.fences.commands):
+                called = replace(called, effect=tool.effect, external=tool.external)
+        self.seal(called)
+        if (called.external, called.labels) != (data.external, data.labels):
             pass_up(self, self.world)
 
     def _answered(self, data: kinds.ToolAnswered) -> None:
         tool = self.policy.tools.get(self._tools.get(data.id, data.tool))
         if tool:
-            data = self._as_drafted(data, tool, self.facts.need(Question, data.id))
+            data = self._as_reported(data, tool)
+            data = interpreting.answer(self, tool, data, self._read(data.result, data))
         self.seal(data)
-        state, agent = self.state, self.agent
-        parks = agent.on_stall == "park" and agent.mode == "enforce"
-        if parks and state.stalled and state.stalled.steps[-1] == state.seq and not state.stop:
-            state.stop = Stop("investigation_stalled", 0)  # until a recorded step confirms it
+        if interpreting.stall_that_parks(self) and not self.state.stop:
+            self.state.stop = Stop("investigation_stalled", 0)  # until a recorded step confirms it
         advance(self, self.world)
 
-    def _as_drafted(
-        self, data: kinds.ToolAnswered, tool: Tool, call: Question
-    ) -> kinds.ToolAnswered:
-        old = self.old.tools.get(data.tool)
-        # Where the tool was external anyway, the record cannot show that the caller said so too.
-        reported = data.external and bool(old and not old.external)
-        sameness = None
-        if data.result and call.effect == "read" and tool.stall and not data.truncated:
-            sameness = data.sameness or data.result.digest
-        vouches = self._vouches(data.result, data.vouches, tool) if vouches_by(tool) else ()
+    def _as_reported(self, data: kinds.ToolAnswered, tool: Tool) -> kinds.ToolAnswered:
+        """The step as the caller's report would have made it under the draft."""
+        old, call = self.old.tools.get(data.tool), self.facts.need(Question, data.id)
         as_held = data.cost_micros == self._holds.get(data.id)
-        no_effect = data.error and data.error.no_effect
+        free = data.error and data.error.no_effect and not data.contradicts
         return replace(
             data,
-            tool=tool.name,
-            external=call.external or reported,
-            sameness=sameness,
-            vouches=vouches,
-            cost_micros=call.held_micros if as_held and not no_effect else data.cost_micros,
+            # Where the tool was external anyway, the record cannot show that the caller said so.
+            external=data.external and data.id not in self._external,
+            sameness=data.sameness if old and old.stall == tool.stall else None,
+            cost_micros=call.held_micros if as_held and not free else data.cost_micros,
         )
 
-    def _proposed(self, data: kinds.ModelProposed) -> None:
-        rate = self.policy.rates.of(data.provider, data.served_model)
-        self.seal(replace(data, cost_micros=price(data.usage, rate)))
+    def _settled(self, data: Settlement) -> None:
+        question = self.facts.need(Question, data.id)
+        self.seal(reprice(data, question, self.old.rates, self.policy.rates))
+        if isinstance(data, kinds.ModelProposed):
+            advance(self, self.world)
 
     def _parked(self, data: kinds.RunParked) -> None:
         if data.code == "investigation_stalled":
@@ -224,12 +240,15 @@ class DraftReplay(Reading):
 
     def _tainted(self, data: kinds.RunTainted) -> None:
         source = self.world.runs.get(data.source.run)
-        if data.through not in _FAMILY or source is None or source.state.tainted_by:
+        if source is None or source.state.tainted_by:
             self.seal(data)
 
     def _labelled(self, data: kinds.RunLabelled) -> None:
         source = self.world.runs.get(data.source.run)
-        self.seal(replace(data, labels=source.state.labels) if source else data)
+        if source:
+            kept = (label for label in data.labels if label in source.state.labels)
+            data = replace(data, labels=(*kept, *_new_labels(source)))
+        self.seal(data)
 
     def _stage_ended(self, data: kinds.StageEnded) -> None:
         """Only what the agent reported is an event; the draft's conditions do the rest."""
@@ -243,21 +262,33 @@ class DraftReplay(Reading):
             self.seal(data)
 
 
-def vouches_by(tool: Tool) -> bool:
-    return bool(tool.vouching and tool.vouching.vouchers)
+def _as_recorded(run: Draft) -> RunState:
+    return run.recorded.state if isinstance(run, DraftReplay) and run.recorded else run.state
+
+
+def _new_labels(run: Draft) -> list[str]:
+    return [label for label in run.state.labels if label not in _as_recorded(run).labels]
+
+
+def _repeating(tool: Tool) -> tuple[object, ...]:
+    """What decides which of its relatives' releases a call of the tool would repeat."""
+    return tool.effect == "read", tool.repeat, tool.when_failed
 
 
 def _vouching(policy: Policy) -> dict[str, object]:
     return {name: tool.vouching for name, tool in policy.tools.items() if tool.vouching}
 
 
-_RETOLD: Mapping[type[Data], Callable[[DraftReplay, Any], None]] = {
+_REDONE: Mapping[type[Data], Callable[[DraftReplay, Any], None]] = {
     kinds.RunStarted: DraftReplay._started,
     kinds.MessageReceived: DraftReplay._message,
     kinds.BudgetReserved: DraftReplay._reserved,
     kinds.ToolCalled: DraftReplay._called,
     kinds.ToolAnswered: DraftReplay._answered,
-    kinds.ModelProposed: DraftReplay._proposed,
+    kinds.ModelProposed: DraftReplay._settled,
+    kinds.ProviderFailed: DraftReplay._settled,
+    kinds.OutcomeUnknown: DraftReplay._settled,
+    kinds.ApprovalRequested: DraftReplay._requested,
     kinds.RunParked: DraftReplay._parked,
     kinds.RunResumed: DraftReplay._resumed,
     kinds.RunTainted: DraftReplay._tainted,

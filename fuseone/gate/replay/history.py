@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import msgspec
 
+from fuseone.gate.commands.asking import decision_context
 from fuseone.gate.decide import decide_call, decide_turn
 from fuseone.gate.draft import Draft
-from fuseone.gate.findings import Call, Decision, DecisionContext, Turn
+from fuseone.gate.findings import Call, Decision, Turn
 from fuseone.gate.requests import Local
 from fuseone.gate.state import Facts, RunState
 from fuseone.policy.model import Policy
@@ -52,48 +53,35 @@ class Reading(Draft):
     def tally(self, kind: str, name: str, measure: str, amount: int = 1) -> None:
         """Figures across runs play no part in a decision."""
 
-    def follow(self, step: Step) -> Decision | None:
-        """Takes in the step. For a question that can be judged, gives the answer."""
-        self.actor, self.now_ms = step.actor, step.at_ms
-        decision = None
-        if isinstance(step.data, kinds.GateDecided):
-            try:
-                decision = self.judge(step.data)
-            except ErasedError:
-                decision = None
-        self.take(step, decision)
-        return decision
-
     def take(self, step: Step, decision: Decision | None) -> None:
+        """Moves on by one step. `decision` is what `judge` made of it, if it is a question."""
         self.apply(step)
 
     def judge(self, asked: kinds.GateDecided) -> Decision:
         later = self.versions[asked.tightened_by] if asked.tightened_by else None
-        return self.decide(asked, asked.outside or _NOTHING, later)
+        return self.decide(asked, self.call_of(asked), asked.outside or _NOTHING, later)
 
-    def decide(self, asked: kinds.GateDecided, outside: Outside, later: Policy | None) -> Decision:
-        ctx = DecisionContext(
-            self.policy,
-            self.agent,
-            self.state,
-            self.facts,
-            self.digests or _NO_KEY,
-            self.now_ms,
-            self.actor,
-            outside,
-            later,
-        )
-        if asked.provider and asked.model:
-            return decide_turn(Turn(asked.provider, asked.model, asked.estimate), ctx)
-        call = Call(
+    def decide(
+        self, asked: kinds.GateDecided, call: Call | None, outside: Outside, later: Policy | None
+    ) -> Decision:
+        ctx = decision_context(self, self.digests or _NO_KEY, outside, later)
+        if call:
+            return decide_call(call, ctx)
+        return decide_turn(Turn(asked.provider or "", asked.model or "", asked.estimate), ctx)
+
+    def call_of(self, asked: kinds.GateDecided) -> Call | None:
+        """None where the question is about a turn."""
+        if asked.model:
+            return None
+        return Call(
             self.policy.tools.get(self.tool_of(asked)),
             self.opened(asked.arguments),
             asked.identity or "",
             asked.estimate_micros,
-            asked.key is not None,
+            asked.key,
             _read_local(self.opened(asked.local).raw) if asked.local else None,
+            asked.request,
         )
-        return decide_call(call, ctx)
 
     def tool_of(self, asked: kinds.GateDecided) -> str:
         return asked.tool or str(self.opened(asked.undeclared).value)

@@ -7,9 +7,11 @@ from heapq import merge
 from msgspec import Struct, field
 
 from fuseone.gate.draft import World
-from fuseone.gate.findings import Decision
-from fuseone.gate.replay.draft_replay import DraftReplay, vouches_by
-from fuseone.gate.replay.history import History, Reading
+from fuseone.gate.findings import Decision, Finding
+from fuseone.gate.interpreting import content_read
+from fuseone.gate.replay.draft_replay import DraftReplay
+from fuseone.gate.replay.history import ErasedError, History, Reading
+from fuseone.gate.revisions import FIRST_REVISION, REVISION, Upgrades, revision_at
 from fuseone.gate.state import RunState
 from fuseone.policy.model import Policy
 from fuseone.trail import kinds
@@ -48,11 +50,12 @@ class Report(Struct):
     unknown: int = 0  # those whose content is erased
     complete: bool = True  # false where a preview stopped early
     changes: list[Change] = []
+    earlier: list[Change] = []  # in an audit: an earlier release's, which this one would not repeat
     monitored: Counter[str] = field(default_factory=Counter)  # how often each rule would answer
 
     @property
     def unchanged(self) -> int:
-        return self.decisions - self.unknown - len(self.changes)
+        return self.decisions - self.unknown - len(self.changes) - len(self.earlier)
 
     def by_rule(self) -> dict[str, list[Change]]:
         """The largest group first."""
@@ -70,12 +73,13 @@ class Replay:
         draft: Policy | None,
         since_ms: int = 0,
         counts: Callable[[RunState], bool] = lambda state: True,
+        upgrades: Upgrades = ((0, REVISION),),
     ) -> None:
         self.counts = counts  # other runs are followed only for what they pass to these
         self.draft = draft
         self.since_ms = since_ms
+        self.upgrades = upgrades
         self.report = Report()
-        self._vouches = bool(draft and any(tool.vouching for tool in draft.tools.values()))
 
     def needs(self, steps: Sequence[Step]) -> Iterator[Content]:
         """The only content that is read."""
@@ -83,16 +87,8 @@ class Replay:
             data = step.data
             if isinstance(data, kinds.GateDecided):
                 yield from filter(None, (data.arguments, data.local, data.undeclared))
-            elif self._vouches and (content := self._vouching(data)):
+            elif self.draft and (content := content_read(self.draft, data)):
                 yield content
-
-    def _vouching(self, data: object) -> Content | None:
-        if isinstance(data, kinds.ToolAnswered) and self.draft:
-            tool = self.draft.tools.get(data.tool)
-            return data.result if tool is None or vouches_by(tool) else None
-        if isinstance(data, kinds.RunStarted):
-            return data.input
-        return data.content if isinstance(data, kinds.MessageReceived) else None
 
     def following(
         self, family: Sequence[History], versions: Mapping[str, Policy]
@@ -103,14 +99,20 @@ class Replay:
         """
         runs = self._readings(family, versions)
         counted = set()
+        reached = dict.fromkeys(runs, FIRST_REVISION)  # by each run's decisions so far
         for step in _in_order(family):
             yield step
-            run, asked = runs[step.run], step.data
-            decision = run.follow(step)
-            due = step.at_ms >= self.since_ms
-            if isinstance(asked, kinds.GateDecided) and due and self.counts(run.state):
-                counted.add(step.run)
-                self._count(step, asked, run, decision)
+            run, asked, decision = runs[step.run], step.data, None
+            run.actor, run.now_ms = step.actor, step.at_ms
+            in_force = max(revision_at(self.upgrades, step.at_ms), reached[step.run])
+            run.revision = in_force
+            if isinstance(asked, kinds.GateDecided):
+                reached[step.run] = max(reached[step.run], asked.revision)
+                decision = _judged(run, asked, asked.revision if self.draft else REVISION)
+                if step.at_ms >= self.since_ms and self.counts(run.state):
+                    counted.add(step.run)
+                    self._count(step, asked, run, decision, in_force)
+            run.take(step, decision)
         self.report.runs += len(counted)
 
     def _readings(
@@ -120,12 +122,20 @@ class Replay:
             own = (Reading(each, versions[each.started.policy], versions) for each in family)
             return {run.state.id: run for run in own}
         world = World({}, self.draft)
-        runs = {each.steps[0].run: DraftReplay(each, world, versions) for each in family}
+        runs = {
+            each.steps[0].run: DraftReplay(each, world, versions, linked=len(family) > 1)
+            for each in family
+        }
         world.runs.update(runs)
         return runs
 
     def _count(
-        self, step: Step, asked: kinds.GateDecided, run: Reading, decision: Decision | None
+        self,
+        step: Step,
+        asked: kinds.GateDecided,
+        run: Reading,
+        decision: Decision | None,
+        in_force: int,
     ) -> None:
         report = self.report
         report.decisions += 1
@@ -134,15 +144,34 @@ class Replay:
             return
         for would in decision.would:
             report.monitored[would.rule] += 1
-        found = decision.finding
-        recorded = Answer(asked.verdict, asked.rule, asked.code, asked.because)
-        replayed = Answer(found.verdict, found.rule, found.code, found.because)
-        if replayed.verdict != recorded.verdict or (self.draft is None and replayed != recorded):
-            name = (
-                f"{asked.provider}/{asked.model}" if asked.model else asked.tool or "(undeclared)"
-            )
-            change = Change(step.run, step.seq, run.state.agent, name, recorded, replayed)
-            report.changes.append(change)
+        recorded, replayed = _answer(asked), _answer(decision.finding)
+        if replayed == recorded or (self.draft and replayed.verdict == recorded.verdict):
+            return
+        name = f"{asked.provider}/{asked.model}" if asked.model else asked.tool or "(undeclared)"
+        change = Change(step.run, step.seq, run.state.agent, name, recorded, replayed)
+        is_old = self.draft is None and _is_an_earlier_releases(run, asked, in_force)
+        (report.earlier if is_old else report.changes).append(change)
+
+
+def _judged(run: Reading, asked: kinds.GateDecided, revision: int) -> Decision | None:
+    run.revision = revision
+    try:
+        return run.judge(asked)
+    except ErasedError:
+        return None
+
+
+def _answer(given: kinds.GateDecided | Finding) -> Answer:
+    return Answer(given.verdict, given.rule, given.code, given.because)
+
+
+def _is_an_earlier_releases(run: Reading, asked: kinds.GateDecided, in_force: int) -> bool:
+    """To name an old revision proves nothing. That revision must still have been in force, for the
+    installation and for the run, and its logic must give exactly the answer on record."""
+    if not in_force <= asked.revision < REVISION:
+        return False
+    then = _judged(run, asked, asked.revision)
+    return then is not None and _answer(then.finding) == _answer(asked)
 
 
 def policies_named(steps: Sequence[Step]) -> set[str]:
@@ -166,9 +195,17 @@ def _in_order(family: Sequence[History]) -> Iterator[Step]:
             for link in _links(step.data):
                 yield from up_to(link.run, link.step)
             yield step
+            if started := _started_by(step.data):  # before its source can read anything more
+                yield from up_to(started, 1)
 
     for step in merge(*steps.values(), key=lambda each: each.at_ms):
         yield from up_to(step.run, step.seq)
+
+
+def _started_by(data: object) -> str | None:
+    if isinstance(data, kinds.ChildStarted):
+        return data.child
+    return data.successor if isinstance(data, kinds.SuccessorStarted) else None
 
 
 def _links(data: object) -> tuple[Link, ...]:

@@ -94,7 +94,7 @@ async def _replay(
         return (not agents or state.agent in agents) and scope.run in (None, state.id)
 
     await service.act(who, account)
-    replay = Replay(draft, scope.since_ms, counts)
+    replay = Replay(draft, scope.since_ms, counts, service.ledger.installation.upgrades)
     async for batch in _batches(_families(service, scope, agents)):
         if scope.most_decisions is not None and replay.report.decisions >= scope.most_decisions:
             replay.report.complete = False

@@ -7,13 +7,13 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
+from fuseone.gate.budgets import budgets_in_force
 from fuseone.gate.errors import InvalidError
 from fuseone.gate.requests import Name, Request
 from fuseone.service.callers import READERS, Caller
 from fuseone.service.core import Service
 from fuseone.service.reports.listing import RunLine, describe_line
 from fuseone.service.reports.market import market_rate
-from fuseone.service.runs.budgets import budgets_in_force
 from fuseone.store.append.lookups import budgets_used
 from fuseone.store.queries import costs
 from fuseone.store.queries.costs import DailySum as DailySum

@@ -19,10 +19,9 @@ from fuseone.service.runs.budgets import shared_budgets
 from fuseone.service.runs.lifecycle import apply
 from fuseone.service.runs.memory import answer_memory
 from fuseone.service.runs.subjects import index_subjects, inherit_subjects
-from fuseone.store.append.lookups import latest_claim
+from fuseone.store.append.lookups import claims_on
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.contents import read_content
-from fuseone.trail.kinds import ToolCalled
 
 log = structlog.get_logger()
 
@@ -61,17 +60,16 @@ async def _ask_with_key(
 ) -> Ruling:
     """Two runs that race for one key both claim its next generation, and only one can commit."""
     world.key = work.ledger.keys.digest("key", f"{run.state.agent}\0{key}")
-    generation, holder, call = await latest_claim(work, world.key)
-    if holder:
-        await work.run(holder)
-        world.claim = (holder, call)
+    claims = await claims_on(work, world.key)
+    await work.runs({claim.run for claim in claims})
+    world.claims = tuple((claim.run, claim.call) for claim in claims)
     ruling = asking.ask_call(run, request, world)
-    released = [step.data for step in run.steps if isinstance(step.data, ToolCalled)]
-    if released and released[0].effect != "read":
-        claim = {"key": world.key, "generation": generation + 1, "call_id": ruling.decided.id}
-        work.more.append(("claims", {**claim, "run_id": run.state.id}))
-    elif holder and run.steps and ruling.decided.code == "already_done":
-        await inherit_subjects(work, run, holder)
+    decided = ruling.decided
+    if asking.claims_its_key(run, ruling):
+        claim = {"key": world.key, "generation": claims[0].generation + 1 if claims else 1}
+        work.more.append(("claims", {**claim, "run_id": run.state.id, "call_id": decided.id}))
+    elif decided.earlier and run.steps and decided.code == "already_done":
+        await inherit_subjects(work, run, decided.earlier.run)
     return ruling
 
 

@@ -214,8 +214,7 @@ async def declare_grants(
     service: Service, who: Caller, id: str, request: requests.DeclareGrants
 ) -> RunView:
     def verb(run: Draft, world: World) -> None:
-        tainted = run.state.tainted_by is not None
-        steering.declare_grants(run, request.grants, after_outside_read=tainted)
+        steering.add_grants(run, request.grants, world)
 
     return await apply(service, who, ("integrator",), id, verb)
 

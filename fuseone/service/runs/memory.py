@@ -1,7 +1,12 @@
 """Where memory notes are kept. They are content, found by agent and by data subject."""
 
 from fuseone.gate.commands.asking import Ruling
-from fuseone.gate.commands.memory import OPENING_LOOKUP, ask_memory, opening_lookup
+from fuseone.gate.commands.memory import (
+    OPENING_LOOKUP,
+    ask_memory,
+    begins_with_lookup,
+    opening_lookup,
+)
 from fuseone.gate.draft import Draft, Note, World
 from fuseone.gate.requests import AskCall, StartRun
 from fuseone.gate.state import Question
@@ -24,7 +29,7 @@ async def _notes(work: UnitOfWork, run: Draft, subjects: list[str]) -> tuple[Not
 async def begin_with_lookup(
     work: UnitOfWork, run: Draft, request: StartRun, world: World
 ) -> Json | None:
-    if not run.agent.memory or request.input is None or request.external:
+    if not (request.input and begins_with_lookup(run, request)):
         return None
     world.notes = await _notes(work, run, await subjects_of(work, run.state.id))
     found = opening_lookup(run, request.input, world)

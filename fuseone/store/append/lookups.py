@@ -22,11 +22,11 @@ _NOTES = """
 
 
 class Claim(NamedTuple):
-    """The last release under an idempotency key."""
+    """One release under an idempotency key."""
 
-    generation: int = 0
-    run: str = ""
-    call: str = ""
+    generation: int
+    run: str
+    call: str
 
 
 class Used(NamedTuple):
@@ -34,10 +34,10 @@ class Used(NamedTuple):
     held_micros: int = 0
 
 
-async def latest_claim(source: Source, key: str) -> Claim:
-    query = "SELECT generation, run_id, call_id FROM claims WHERE key = %s ORDER BY 1 DESC LIMIT 1"
-    rows = await source.fetch(query, [key])
-    return Claim(*rows[0]) if rows else Claim()
+async def claims_on(source: Source, key: str) -> list[Claim]:
+    """The newest first."""
+    query = "SELECT generation, run_id, call_id FROM claims WHERE key = %s ORDER BY 1 DESC"
+    return [Claim(*row) for row in await source.fetch(query, [key])]
 
 
 async def budgets_used(source: Source, names: Iterable[str]) -> dict[str, Used]:

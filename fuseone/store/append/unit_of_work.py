@@ -1,6 +1,7 @@
 """One attempt at a request: the runs that it reads, and its drafts of them."""
 
 from collections import OrderedDict
+from collections.abc import Collection
 from contextlib import suppress
 from operator import attrgetter
 from time import time_ns
@@ -114,14 +115,18 @@ class UnitOfWork:
             return None
         return self._draft(known, await self.ledger.policies.get(known.state.policy))
 
+    async def runs(self, ids: Collection[str]) -> list[Draft]:
+        """As `run`, with one query for them all."""
+        if missing := [id for id in ids if not self._is_at_hand(id)]:
+            await self._load(missing)
+        return [run for id in ids if (run := await self.run(id))]
+
     async def family(self, run: Draft) -> None:
         """Loads every run that links lead to."""
         seen, level = {run.state.id}, [run]
         while ids := {id for each in level for id in each.state.relatives} - seen:
             seen |= ids
-            if missing := [id for id in ids if not self._is_at_hand(id)]:
-                await self._load(missing)
-            level = [relative for id in ids if (relative := await self.run(id))]
+            level = await self.runs(ids)
 
     def create(self, id: str) -> Draft:
         """A new run under today's policy. The commit holds only if the id is free."""
