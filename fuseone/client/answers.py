@@ -1,7 +1,9 @@
 """The Gate's answers. Fields that are new to this client are kept in `raw` and ignored; an answer
 that lacks what it must have is taken for an outage, so that it can release nothing."""
 
+import re
 from collections.abc import Mapping
+from fnmatch import fnmatchcase
 from typing import Any, Literal, NamedTuple, Self, TypeVar, cast
 
 from fuseone.client.errors import GateUnavailableError
@@ -158,4 +160,13 @@ class AgentView(NamedTuple):
         )
 
     def path_arguments(self, tool: str) -> tuple[str, ...]:
-        return self.tools[tool].paths if tool in self.tools else ()
+        known = self.tool(tool)
+        return known.paths if known else ()
+
+    def tool(self, name: str) -> ToolView | None:
+        """By its exact name, or else by the glob with the most fixed characters."""
+        if name in self.tools:
+            return self.tools[name]
+        globs = sorted(glob for glob in self.tools if fnmatchcase(name, glob))
+        best = max(globs, key=lambda glob: len(re.sub(r"[*?]|\[.*?\]", "", glob)), default="")
+        return self.tools.get(best)

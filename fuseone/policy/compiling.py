@@ -4,6 +4,7 @@ Only what leaves a pack without a meaning is an error here, because a stored ver
 in every later release. Advice belongs in lints.py.
 """
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from fnmatch import filter as matching
@@ -17,6 +18,7 @@ from fuseone.policy.bash.lists import CommandList, read_command_list
 from fuseone.policy.conditions import Screen, read_condition
 from fuseone.policy.diagnostics import UNDECLARED, nearest, quoted
 from fuseone.policy.fences import FENCE_KEYS, read_fences
+from fuseone.policy.globs import PATTERN, ByName, covering, declaring_glob, is_glob, select
 from fuseone.policy.keys import read_keys
 from fuseone.policy.model import (
     DEFAULT_CEILINGS,
@@ -45,24 +47,21 @@ def build(root: Node, digest: str, sources: Mapping[str, str]) -> Policy:
     """Problems go to the nodes' list; with any error, the result serves only to find more."""
     pack = read_keys(root, keys.PACK)
     lists = {name: read_command_list(node) for name, node in _members(pack.get("command_lists"))}
-    tools = {name: _tool(name, node, lists) for name, node in _members(pack.get("tools"))}
-    external = {name: tool.external for name, tool in tools.items()}
-    check_origins(_members(pack.get("tools")), external)
+    declared = list(_members(pack.get("tools"), globs=True))
+    tools = _with_globs({name: _tool(name, node, lists) for name, node in declared})
+    check_origins(declared, {name: tool.external for name, tool in tools.items()})
     agents = {name: _agent(name, node, tools) for name, node in _members(pack.get("agents"))}
     if any(agent.memory for agent in agents.values()):
-        tools |= MEMORY
+        tools = _with_globs({**tools, **MEMORY})
     rules = {name: _rule(name, node, tools, agents) for name, node in _members(pack.get("rules"))}
-    by_tool: dict[str, list[Rule]] = {name: [] for name in tools}
-    for _, rule in sorted(rules.items()):
-        for tool in rule.tools:
-            by_tool[tool].append(rule)
+    by_tool = covering([rule for _, rule in sorted(rules.items())], tools)
     return Policy(
         digest=digest,
         sources=sources,
         tools=tools,
         agents=agents,
         rules=rules,
-        rules_by_tool={tool: tuple(covering) for tool, covering in by_tool.items()},
+        rules_by_tool=by_tool,
         rates=read_rates(pack.get("rates", {})),
         budgets=pack.get("budgets", {}),
         retention_days=pack.get("retention_days"),
@@ -70,39 +69,48 @@ def build(root: Node, digest: str, sources: Mapping[str, str]) -> Policy:
     )
 
 
-def _screens(by_tool: Mapping[str, list[Rule]], tools: Mapping[str, Tool]) -> dict[str, Screen]:
+def _with_globs(tools: dict[str, Tool]) -> Mapping[str, Tool]:
+    globs = list(filter(is_glob, tools))
+
+    def resolve(name: str) -> Tool | None:
+        glob = declaring_glob(name, globs)
+        return None if glob is None else replace(tools[glob], name=name)
+
+    return ByName(tools, resolve) if globs else tools
+
+
+def _screens(
+    by_tool: Mapping[str, tuple[Rule, ...]], tools: Mapping[str, Tool]
+) -> dict[str, Screen]:
     conditions = {tool: tuple(r.when for r in rules if r.when) for tool, rules in by_tool.items()}
     shared = {each: Screen(each, tools) for each in set(conditions.values()) if len(each) > 2}
     return {tool: shared[each] for tool, each in conditions.items() if each in shared}
 
 
-def _members(section: Node | None) -> Iterator[tuple[str, Node]]:
+def _members(section: Node | None, globs: bool = False) -> Iterator[tuple[str, Node]]:
     for name, node in section.entries() if section else ():
-        if node.key.name() and name.startswith("$"):
+        if ((globs and re.fullmatch(PATTERN, name)) or node.key.name()) and name.startswith("$"):
             node.key.error("names that start with $ belong to FuseOne", "choose another name")
         yield name, node
 
 
 def _selected(node: Node, declared: Collection[str], what: str) -> frozenset[str]:
     """The declared names that a list of names and globs stands for."""
-    found: set[str] = set()
+    patterns = []
     for item in node.items():
         pattern = item.text()
         if pattern is None:
             continue
-        if pattern in declared:
-            found.add(pattern)
-        elif not set(pattern) & set("*?["):
-            hint = nearest(pattern, declared, f"declared {what}")
+        patterns.append(pattern)
+        if pattern in declared or (is_glob(pattern) and select([pattern], declared)):
+            continue
+        hint = nearest(pattern, declared, f"declared {what}")
+        if is_glob(pattern):
+            item.warn(f"{quoted(pattern)} matches no {what}", hint)
+        else:
             hint = "write a list as [one, another]" if "," in pattern else hint
             item.error(f"{what} {quoted(pattern)} {UNDECLARED}", hint)
-        else:
-            matches = matching(declared, pattern)
-            found.update(matches)
-            if not matches:
-                hint = nearest(pattern, declared, f"declared {what}")
-                item.warn(f"{quoted(pattern)} matches no {what}", hint)
-    return frozenset(found)
+    return select(patterns, declared)
 
 
 def _tool(name: str, node: Node, lists: Mapping[str, CommandList]) -> Tool:
@@ -126,10 +134,10 @@ def _deadlines(node: Node, key: str, given: Collection[str], of: Tool | Agent) -
 def _agent(name: str, node: Node, tools: Mapping[str, Tool]) -> Agent:
     values = read_keys(node, keys.AGENT)
     memory = frozenset(MEMORY if values.get("memory") else ())
-    known = {**tools, **MEMORY}
+    known = _with_globs({**tools, **MEMORY})
     listed = _selected(values.pop("tools"), known, "tool") if "tools" in values else frozenset()
     denied = _selected(values.pop("deny"), known, "tool") if "deny" in values else frozenset()
-    reach = (listed.difference(MEMORY) | memory) - denied
+    reach = ((listed - frozenset(MEMORY)) | memory) - denied
     if "continuations" in values:
         values["continuations"] = Continuations(**values["continuations"])
     values["ceilings"] = _ceilings(node, values)
@@ -185,7 +193,7 @@ def _stages(node: Node, reach: frozenset[str], known: Mapping[str, Tool]) -> tup
         if values.get("name") in stages:
             item.error(f"stage {values['name']!r} is defined twice", "give each its own name")
         elif "name" in values:
-            stages[values["name"]] = Stage(reach=reach & {*listed, *MEMORY}, **values)
+            stages[values["name"]] = Stage(reach=reach & (listed | frozenset(MEMORY)), **values)
     return tuple(stages.values())
 
 
@@ -196,7 +204,7 @@ def _rule(name: str, node: Node, tools: Mapping[str, Tool], agents: Collection[s
     values: dict[str, Any] = {"then": "ask", **read_keys(node, keys.RULE)}
     for key, declared in (("tools", tools), ("agents", agents)):
         listed = values.get(key)
-        values[key] = _selected(listed, declared, key[:-1]) if listed else frozenset(declared)
+        values[key] = _selected(listed, declared, key[:-1]) if listed else select(["*"], declared)
     if "when" in values:
         values["when"] = read_condition(values["when"], tools, of_call=True)
         if values["when"] is None:

@@ -1,5 +1,6 @@
 """Authors' conditions, written in CEL: checked when a pack loads, and bounded when they run."""
 
+import fnmatch
 import operator
 import re
 from bisect import bisect_right
@@ -18,6 +19,7 @@ from fuseone.policy.amounts import Units
 from fuseone.policy.diagnostics import UNDECLARED, nearest, quoted
 from fuseone.policy.expressions import Reading, Token
 from fuseone.policy.functions import Evaluation, RunContent, UnreadableError, key_text
+from fuseone.policy.globs import is_glob
 from fuseone.policy.nodes import Node
 from fuseone.policy.projection import Projection
 
@@ -231,7 +233,8 @@ def _getters(
         elif variable == "context":
             getters[variable] = _context(Projection(paths, loops))
         elif variable in _COUNTS:
-            getters[variable] = _counter(variable, [p[0] for p in paths] if all(paths) else tools)
+            named = {path[0] for path in paths if path}
+            getters[variable] = _counter(variable, named, None if all(paths) else tools)
         else:
             names = {".".join((variable, *path[:1])) for path in paths} | {variable}
             getters |= {name: _PLAIN[name][1] for name in names & _PLAIN.keys()}
@@ -242,11 +245,21 @@ def _context(project: Projection) -> Getter:
     return lambda seen: project(seen.content.context()) if seen.content else {}
 
 
-def _counter(variable: str, tools: Collection[str]) -> Getter:
-    counts, none = operator.attrgetter(variable), dict.fromkeys(tools, 0)
-    if len(none) > 8:
-        return lambda seen: none | counts(seen)
-    return lambda seen: {tool: counts(seen).get(tool, 0) for tool in none}
+def _counter(variable: str, named: Collection[str], every: Collection[str] | None) -> Getter:
+    """`every` is given where the condition may read any tool's count. A glob's count is a sum."""
+    counts_of, none = operator.attrgetter(variable), dict.fromkeys(every or (), 0)
+    globs = list(filter(is_glob, named))
+
+    def get(seen: Situation) -> dict[str, int]:
+        counts = counts_of(seen)
+        found = {tool: counts.get(tool, 0) for tool in named}
+        if every is not None:
+            found = ({seen.tool: 0} if seen.tool else {}) | none | counts | found
+        for glob in globs:
+            found[glob] = sum(counts[tool] for tool in fnmatch.filter(counts, glob))
+        return found
+
+    return get
 
 
 def is_pattern(literal: str) -> bool:

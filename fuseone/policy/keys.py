@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, get_args
 
-from fuseone.policy import records
+from fuseone.policy import globs, records
 from fuseone.policy.bash.lists import LIST_SCHEMA
 from fuseone.policy.fences import FENCE_KEYS
 from fuseone.policy.nodes import NAME, Node
@@ -221,7 +221,7 @@ RATES: Keys = {
     "unpriced": choice("allow", "block")("What becomes of a turn on a model with no rate."),
 }
 PACK: Keys = {
-    "tools": named(mapping(TOOL))("Every tool that any agent may call."),
+    "tools": named(mapping(TOOL), globs.PATTERN)("Every tool that may be called, by name or glob."),
     "command_lists": named(later(LIST_SCHEMA))("The commands that a tool's `shell` knows."),
     "agents": named(mapping(AGENT))("The agents, each with its reach and limits."),
     "rules": named(mapping(RULE))("Your own rules."),

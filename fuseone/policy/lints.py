@@ -203,7 +203,7 @@ def _lint_rule(rule: Rule, node: Node, policy: Policy) -> None:
         ):
             node.key.warn(f"{never}: it covers nothing", "remove an empty list to cover all")
         return
-    if rule.when and not rule.when.readings and _constant(rule.when) is None:
+    if rule.when and rule.when.is_constant and _constant(rule.when) is None:
         _at(node, "when").warn("this condition always fails, and so blocks", "mend or remove it")
     if _constant(rule.when) is False:
         _at(node, "when").warn(f"{never}: its condition is always false", "use `mode: monitor`")

@@ -11,6 +11,7 @@ from fuseone.client.answers import Decision, RunView
 from fuseone.client.connection import Connection, fresh_id, route
 from fuseone.client.errors import RequestError
 from fuseone.gate.views import AgentView, ToolView
+from fuseone.policy.globs import declaring_glob
 
 
 class Player:
@@ -41,7 +42,8 @@ class Player:
         return score(trace, run, answers)
 
     def _play_call(self, run: str, agent: AgentView, call: TracedCall) -> Answered:
-        tool = next((each for each in agent.tools if each.name == call.tool), None)
+        tools = {each.name: each for each in agent.tools}
+        tool = tools.get(call.tool) or tools.get(declaring_glob(call.tool, tools) or "")
         first = last = self._ask(run, call)
         if self._approves(first, agent, call):
             last = self._ask(run, call)

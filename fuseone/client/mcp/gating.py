@@ -91,7 +91,7 @@ class Gating:
                 self._pinned.pop(tool["name"], None)
 
     async def _is_shown(self, tool: Message, agent: AgentView) -> bool:
-        known = agent.tools.get(self._terms.prefix + tool["name"])
+        known = agent.tool(self._terms.prefix + tool["name"])
         if agent.monitor or known is None:
             return agent.monitor
         # A changed description is the attack that a pin is for, so the model must not read it.
@@ -118,7 +118,7 @@ class Gating:
         if self._terms.local and (paths := agent.path_arguments(tool)):
             base, workspace = self._terms.base, self._terms.run.workspace
             local = await in_thread(lambda: locate(arguments, paths, base, workspace))
-        pin = agent.tools[tool].pin if tool in agent.tools else None
+        pin = known.pin if (known := agent.tool(tool)) else None
         if pin and (definition := await self._definition(name, request)):
             holds = await self._matches(definition, pin)
             local["definition"] = pin if holds else pins.definition_digest(definition)

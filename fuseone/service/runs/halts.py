@@ -63,8 +63,9 @@ async def _require_known(work: UnitOfWork, scope: Scope, name: str) -> None:
     """A misspelt halt would stop nothing. Open runs may still be under earlier policies."""
     digests = await policies_of_open_runs(work)
     policies = [work.latest, *[await work.ledger.policies.get(digest) for digest in digests]]
-    valid = sorted({each for p in policies for each in (p.tools if scope == "tool" else p.agents)})
-    if name not in valid:
+    declared = [policy.tools if scope == "tool" else policy.agents for policy in policies]
+    if not any(name in each for each in declared):
+        valid = sorted({known for each in declared for known in each})
         detail = f"No policy in use has the {scope} {name}. They have: {', '.join(valid)}."
         raise InvalidError(f"unknown_{scope}", detail, valid=valid)
 
