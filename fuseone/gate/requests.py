@@ -28,6 +28,9 @@ ErrorCode = Annotated[str, Meta(max_length=1000)] | Annotated[int, Meta(ge=-(2**
 Count = Annotated[int, Meta(ge=0, le=10**12)]
 Positive = Annotated[int, Meta(ge=1, le=10**12)]
 Text = Annotated[str, Meta(max_length=100_000)]
+Tell = Annotated[
+    str, Meta(max_length=10_000, description="Words for the model, which a note never reaches.")
+]
 Reason = Annotated[str, matching(r"\S", "text that is not blank", 100_000)]
 Path = Annotated[str, Meta(min_length=1, max_length=4096)]
 Subjects = Annotated[
@@ -210,6 +213,7 @@ class Stop(Request):
 class Resume(Request):
     ceilings: NewCeilings | None = None
     note: Text | None = None
+    tell: Tell | None = None
 
 
 class Succeed(Request):
@@ -243,6 +247,7 @@ class Answer(Request):
     decision: Literal["approve", "refuse"]
     note: Text | None = None
     scope: Literal["call", "tool"] = "call"
+    tell: Tell | None = None
 
 
 class Open(Request):

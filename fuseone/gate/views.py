@@ -52,6 +52,10 @@ class StopView(View):
     because: tuple[int, ...]
     ceiling: LimitView | None = None
     stall: Stall | None = None
+    stage: str | None = None  # the one that the run was in
+    provider: str | None = None
+    error: str | None = None  # the code of the provider's failure
+    content: str | None = None  # the ref of what to read first, which an approver may open
 
 
 class StageView(View):
@@ -120,6 +124,7 @@ class DecisionView(View):
     unpriced: bool = False
     tightened_by: str | None = None
     would: tuple[Would, ...] = ()
+    tell: str | None = None  # a person's words for the model, with which `reason` also ends
 
 
 class HeartbeatView(View):
@@ -151,6 +156,9 @@ class ApprovalView(View):
     expires_at: str | None = None
     decided_by: str | None = None
     scope: Literal["call", "tool"] | None = None
+    participant: str | None = None  # who asked: the question's `participant`, or else the principal
+    stage: str | None = None
+    next_stage: str | None = None
 
 
 class StepView(View):

@@ -50,7 +50,8 @@ def build(root: Node, digest: str, sources: Mapping[str, str]) -> Policy:
     declared = list(_members(pack.get("tools"), globs=True))
     tools = _with_globs({name: _tool(name, node, lists) for name, node in declared})
     check_origins(declared, {name: tool.external for name, tool in tools.items()})
-    agents = {name: _agent(name, node, tools) for name, node in _members(pack.get("agents"))}
+    members = dict(_members(pack.get("agents")))
+    agents = {name: _agent(name, node, tools, members) for name, node in members.items()}
     if any(agent.memory for agent in agents.values()):
         tools = _with_globs({**tools, **MEMORY})
     rules = {name: _rule(name, node, tools, agents) for name, node in _members(pack.get("rules"))}
@@ -131,7 +132,7 @@ def _deadlines(node: Node, key: str, given: Collection[str], of: Tool | Agent) -
     return min(first, cap), cap
 
 
-def _agent(name: str, node: Node, tools: Mapping[str, Tool]) -> Agent:
+def _agent(name: str, node: Node, tools: Mapping[str, Tool], agents: Collection[str]) -> Agent:
     values = read_keys(node, keys.AGENT)
     memory = frozenset(MEMORY if values.get("memory") else ())
     known = _with_globs({**tools, **MEMORY})
@@ -140,6 +141,9 @@ def _agent(name: str, node: Node, tools: Mapping[str, Tool]) -> Agent:
     reach = ((listed - frozenset(MEMORY)) | memory) - denied
     if "continuations" in values:
         values["continuations"] = Continuations(**values["continuations"])
+    if "may_start" in values:
+        values["may_start"] = _selected(values["may_start"], agents, "agent")
+    values["chosen_ceilings"] = frozenset(values.get("ceilings", ()))
     values["ceilings"] = _ceilings(node, values)
     values["models"] = _models(values.get("models"), values.pop("providers", None))
     values["stages"] = _stages(values["stages"], reach, known) if "stages" in values else ()

@@ -183,6 +183,7 @@ AGENT: Keys = {
     "max_turn_deadline": DURATION("How far heartbeats can extend a turn.", "max_turn_deadline_s"),
     "approval_expiry": DURATION("An unanswered approval is refused.", "approval_expiry_s"),
     "max_children": count(0, 1000)("How many child runs one run may start."),
+    "may_start": GLOBS("The agents that its runs may start as children; without this, any."),
     "max_depth": count(0, 100)("How many generations of children there may be."),
     "continuations": Key(_continuations, {"anyOf": [FLAG.schema, mapping(CONTINUATIONS).schema]})(
         "Lets a run go on when an invocation uses up its turns or allowance."

@@ -97,6 +97,8 @@ class Agent:
     continuations: Continuations | None = None
     memory: bool = False
     retention_days: int | None = None
+    may_start: frozenset[str] | None = None  # the agents of its children; absent where any will do
+    chosen_ceilings: frozenset[Axis] = frozenset()  # those that the pack gives, not the defaults
 
     def stage(self, name: str | None) -> Stage | None:
         return next((stage for stage in self.stages if stage.name == name), None)
@@ -114,6 +116,8 @@ class Rule:
     immediate: bool = False
     file: str = ""
     line: int = 0
+    approvers: tuple[str, ...] = ()  # the groups whose members may answer; empty for any approver
+    quorum: int = 1
 
 
 @dataclass(frozen=True, slots=True)
