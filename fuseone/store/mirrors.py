@@ -6,7 +6,7 @@ import msgspec
 
 from fuseone.gate.state import AnyFact, RunState
 from fuseone.trail import kinds
-from fuseone.trail.acts import INSTALLATION
+from fuseone.trail.acts import INSTALLATION, ReasonKept
 from fuseone.trail.seal import Step, to_time
 
 encode = msgspec.msgpack.Encoder().encode
@@ -59,5 +59,7 @@ def notable(step: Step) -> Notable | None:
     data = step.data
     if type(data) not in NOTABLE and step.run != INSTALLATION:
         return None
-    provider, code = getattr(data, "provider", None), getattr(data, "code", None)
-    return Notable(step.run, step.seq, data.kind, to_time(step.at_ms), provider, code)
+    name = data.ref if isinstance(data, ReasonKept) else getattr(data, "provider", None)
+    return Notable(
+        step.run, step.seq, data.kind, to_time(step.at_ms), name, getattr(data, "code", None)
+    )

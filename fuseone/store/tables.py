@@ -126,6 +126,20 @@ class SubjectRow(SQLModel, table=True):
     subject: Key
 
 
+class SubjectTraceRow(SQLModel, table=True):
+    __tablename__ = "subject_traces"
+    subject: Key
+    run_id: Key
+    why: str
+
+
+class DerivedRunRow(SQLModel, table=True):
+    __tablename__ = "derived_runs"
+    source: Key
+    run_id: Key
+    why: str
+
+
 class NoteRow(SQLModel, table=True):
     __tablename__ = "notes"
     run_id: Key

@@ -153,6 +153,14 @@ class LegalHoldReleased(Data, frozen=True):
     reason: Content | None = None
 
 
+class ReasonKept(Data, frozen=True):
+    """The reason for an opening, moved here since the key of its run is being destroyed."""
+
+    kind = "reason_kept"
+    ref: str  # what it was in its run
+    reason: Content | None = None
+
+
 class ContentSearched(Data, frozen=True):
     """The value that was looked for is kept nowhere."""
 

@@ -1,8 +1,10 @@
 """The parts that steps are made of. None of them can hold free text."""
 
+from collections.abc import Iterator
 from typing import ClassVar, Literal
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 Verdict = Literal["allow", "ask", "block", "skip", "park"]
 Effect = Literal["read", "write", "destructive", "financial"]
@@ -199,3 +201,13 @@ class Grant(Part, frozen=True):
     equal: tuple[tuple[str, str], ...] = ()  # argument, keyed digest of the value it must equal
     at_most: tuple[tuple[str, int], ...] = ()  # argument, its largest value in millionths
     free: tuple[str, ...] = ()  # arguments that may hold anything; no other may appear
+
+
+def contents_in(part: object) -> Iterator[Content]:
+    """Every item of content that a step's data names, at any depth."""
+    if isinstance(part, Content):
+        yield part
+    elif isinstance(part, Part | tuple):
+        for inner in astuple(part) if isinstance(part, Part) else part:
+            if isinstance(inner, Part | tuple):
+                yield from contents_in(inner)

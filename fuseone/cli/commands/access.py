@@ -11,7 +11,7 @@ from fuseone.cli.local import data_option
 from fuseone.service.callers import OPERATOR
 from fuseone.service.core import Service
 from fuseone.service.erasure.access import export_subject
-from fuseone.service.erasure.scope import runs_about
+from fuseone.service.erasure.scope import Scope
 from fuseone.service.erasure.views import AccessRequest
 from fuseone.service.runs.subjects import subject_digest
 from fuseone.verifier.report import count
@@ -26,7 +26,7 @@ def command(output: Path, **fields: object) -> None:
     request = request_from(AccessRequest, **fields)
 
     async def operation(service: Service) -> int:
-        runs = await runs_about(service.reports, subject_digest(service.keys, request.subject), {})
+        runs = await Scope(service.reports).about(subject_digest(service.keys, request.subject))
         with replacing(output) as file:
             async with aclosing(await export_subject(service, OPERATOR, request)) as chunks:
                 async for chunk in chunks:

@@ -5,28 +5,23 @@ from collections.abc import AsyncGenerator
 import msgspec
 
 from fuseone.gate.draft import Draft
-from fuseone.service.callers import Caller
+from fuseone.service.callers import SERVICE, Caller
 from fuseone.service.core import Service
-from fuseone.service.erasure.scanning import Item, scan
-from fuseone.service.erasure.scope import runs_about
+from fuseone.service.erasure.scanning import scan
+from fuseone.service.erasure.scope import Scope
 from fuseone.service.erasure.views import AccessRequest, Why
 from fuseone.service.runs.subjects import subject_digest
 from fuseone.store.append.unit_of_work import UnitOfWork
+from fuseone.store.queries.content import Item
+from fuseone.store.queries.runs import read_states
+from fuseone.store.queries.steps import notable_steps, steps_at
+from fuseone.store.queries.subjects import count_other_subjects
 from fuseone.trail.acts import SubjectExported
-from fuseone.trail.kinds import ContentErased
-from fuseone.trail.seal import from_datetime, read_body, read_step, to_time
+from fuseone.trail.kinds import ContentErased, ContentOpened
+from fuseone.trail.seal import read_body, to_time
 from fuseone.trail.values import Json
 
 FORMAT = 1
-
-_RUN = """
-    SELECT agent, started_at, (SELECT count(*) FROM subjects WHERE run_id = id AND subject <> %s)
-    FROM runs WHERE id = %s
-"""
-_ERASED = """
-    SELECT body, seal FROM notable JOIN steps USING (run_id, seq)
-    WHERE run_id = %s AND kind = 'content_erased' ORDER BY seq
-"""
 
 
 async def export_subject(
@@ -35,7 +30,7 @@ async def export_subject(
     """Seals the export, and returns the chunks of one JSON document."""
     who.require_everywhere("auditor")
     digest = subject_digest(service.keys, request.subject)
-    runs = dict(sorted((await runs_about(service.reports, digest, {})).items()))
+    runs = await Scope(service.reports).about(digest)
 
     async def operation(work: UnitOfWork, chain: Draft) -> dict[str, object]:
         step = chain.seal(SubjectExported(tuple(runs), chain.keep_text("reason", request.reason)))
@@ -59,21 +54,22 @@ async def _document(
         yield (b",\n" if position else b"\n") + _begin(members, "items")
         separator = b"\n"
         async for page in scan(service, run):
-            yield separator + b",\n".join(await _describe_items(service, page))
-            separator = b",\n"
+            if items := await _describe_items(service, page):
+                yield separator + b",\n".join(items)
+                separator = b",\n"
         yield b"]}"
     yield b"]}\n"
 
 
 async def _describe_run(service: Service, run: str, why: Why, digest: str) -> dict[str, object]:
-    [(agent, started_at, others)] = await service.reports.fetch(_RUN, [digest, run])
-    steps = [read_step(*row) for row in await service.reports.fetch(_ERASED, [run])]
+    state = (await read_states(service.reports, [run]))[run]
+    steps = [step.read() for step in await notable_steps(service.reports, run, ContentErased)]
     return {
         "id": run,
-        "agent": agent,
-        "started_at": to_time(from_datetime(started_at)),
+        "agent": state.agent,
+        "started_at": to_time(state.started_ms),
         "why": why,
-        "other_subjects": others,
+        "other_subjects": await count_other_subjects(service.reports, run, digest),
         "erased": [
             {"ref": step.data.ref, "at": to_time(step.at_ms), "ground": step.data.ground}
             for step in steps
@@ -83,15 +79,14 @@ async def _describe_run(service: Service, run: str, why: Why, digest: str) -> di
 
 
 async def _describe_items(service: Service, items: list[Item]) -> list[bytes]:
-    rows = await service.reports.fetch(
-        "SELECT seq, body FROM steps WHERE run_id = %s AND seq = ANY(%s)",
-        [items[0].run, [item.seq for item in items]],
-    )
-    steps = {seq: read_body(body) for seq, body in rows}
+    """Leaves out why staff opened the run, which is the auditor's record and not the subject's."""
+    rows = await steps_at(service.reports, SERVICE, {item[:2] for item in items})
+    steps = {row.seq: read_body(row.body) for row in rows}
     return [
         msgspec.json.encode(
             {"ref": item.ref, "kind": steps[item.seq].kind, "at": steps[item.seq].at}
             | ({"value": msgspec.Raw(item.raw)} if item.raw else {"damaged": True})
         )
         for item in items
+        if steps[item.seq].kind != ContentOpened.kind
     ]

@@ -4,14 +4,22 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from fuseone.gate.commands.ending import cancel
 from fuseone.gate.draft import Draft, World, split_ref
 from fuseone.gate.state import NotLoadedError
 from fuseone.service.core import Service
+from fuseone.service.erasure.copies import copies_of_notes
+from fuseone.service.erasure.scope import Scope
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.contents import erasure_of
-from fuseone.trail.acts import INSTALLATION
+from fuseone.store.queries.content import opening_reasons, read_items
+from fuseone.store.queries.erasure import Target, add_targets, delete_item, delete_runs_content
+from fuseone.store.queries.subjects import add_traces, lock_notes
+from fuseone.trail.acts import INSTALLATION, ReasonKept
 from fuseone.trail.kinds import ContentErased
+from fuseone.trail.values import Json
 
 T = TypeVar("T")
 
@@ -36,23 +44,34 @@ async def load_runs(work: UnitOfWork, ids: Iterable[str]) -> list[Draft]:
     return [run for id in ids if (run := await work.run(id))]
 
 
+async def queue_note_copies(work: UnitOfWork, erasure: int, targets: list[Target]) -> None:
+    """Call it before the targets are destroyed, which takes the index of their copies too."""
+    await lock_notes(work, [each.run for each in targets])
+    await add_targets(work, erasure, await copies_of_notes(work, targets))
+
+
 async def destroy_runs(work: UnitOfWork, runs: list[Draft], record: ContentErased) -> Counter[str]:
     """Cancels those that are open. Returns how many items each run lost."""
+    if not (ids := [run.state.id for run in runs]):
+        return Counter()
     await _cancel(work, [run for run in runs if not run.state.ended])
     for run in runs:
         if not run.state.erased:
             run.seal(record)
-    rows = await work.fetch(
-        """
-        WITH keys AS (UPDATE runs SET key = NULL WHERE id = ANY(%(runs)s)),
-            tags AS (DELETE FROM subjects WHERE run_id = ANY(%(runs)s)),
-            memory AS (DELETE FROM notes WHERE run_id = ANY(%(runs)s)),
-            items AS (DELETE FROM contents WHERE run_id = ANY(%(runs)s) RETURNING run_id)
-        SELECT run_id, count(*) FROM items GROUP BY run_id
-        """,
-        {"runs": [run.state.id for run in runs]},
-    )
-    return Counter(dict(rows))
+    if traces := await Scope(work).traces_of(ids):
+        await add_traces(work, traces)
+    await _keep_opening_reasons(work, ids)
+    return await delete_runs_content(work, ids)
+
+
+async def _keep_opening_reasons(work: UnitOfWork, ids: list[str]) -> None:
+    """Why someone looked at a run is the auditor's record, so it must outlive the run."""
+    if refs := await opening_reasons(work, ids):
+        [chain] = await load_runs(work, [INSTALLATION])
+        for ref, text in (
+            await read_items(work, {id: work.key_of(id) for id in ids}, refs)
+        ).items():
+            chain.seal(ReasonKept(ref, chain.keep("reason", Json(text))))
 
 
 async def _cancel(work: UnitOfWork, runs: list[Draft]) -> None:
@@ -68,15 +87,10 @@ async def _cancel(work: UnitOfWork, runs: list[Draft]) -> None:
         raise lacking
 
 
-async def destroy_item(work: UnitOfWork, ref: str, erasure: int) -> tuple[int, int]:
+async def destroy_item(work: UnitOfWork, ref: str, record: ContentErased) -> tuple[int, int]:
     """Returns the step that says the item is erased, and 0 if it was gone already, or else 1."""
-    id, seq, field = split_ref(ref)
     if earlier := await erasure_of(work, ref):
         return earlier.seq, 0
-    [run] = await load_runs(work, [id])
-    await work.fetch(
-        "DELETE FROM contents WHERE run_id = %s AND seq = %s AND field = %s", [id, seq, field]
-    )
-    if field == "arguments":
-        await work.fetch("DELETE FROM notes WHERE run_id = %s AND seq = %s", [id, seq])
-    return run.seal(ContentErased("request", erasure, ref)), 1
+    [run] = await load_runs(work, [split_ref(ref)[0]])
+    await delete_item(work, ref)
+    return run.seal(replace(record, ref=ref)), 1

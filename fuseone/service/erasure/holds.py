@@ -2,13 +2,12 @@
 
 import secrets
 
-from psycopg.rows import TupleRow
-
 from fuseone.gate.draft import Draft
 from fuseone.gate.errors import ConflictError, InvalidError, NotFoundError
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service, no_such_run
 from fuseone.service.erasure.receipts import is_step_number
+from fuseone.service.erasure.scope import Scope
 from fuseone.service.erasure.views import (
     HoldFilter,
     LegalHoldList,
@@ -18,19 +17,14 @@ from fuseone.service.erasure.views import (
 )
 from fuseone.service.runs.subjects import subject_digest
 from fuseone.store.append.unit_of_work import UnitOfWork
+from fuseone.store.queries.erasure import not_erased
+from fuseone.store.queries.sql import add, get, put
+from fuseone.store.queries.steps import acts_at
+from fuseone.store.queries.subjects import Hold, find_holds
+from fuseone.store.tables import LegalHoldRow, RunRow
 from fuseone.trail.acts import LegalHoldPlaced, LegalHoldReleased
-from fuseone.trail.seal import from_datetime, read_step, to_time
+from fuseone.trail.seal import Step, to_time
 from fuseone.trail.values import Json
-
-_HOLDS = """
-    SELECT body, seal, notable.at, (SELECT count(*) FROM held_runs WHERE hold = id)
-    FROM legal_holds
-    JOIN steps ON (steps.run_id, steps.seq) = ('$installation', id)
-    LEFT JOIN notable ON (notable.run_id, notable.seq) = ('$installation', released)
-    WHERE id = coalesce(%s, id) AND (%s OR released IS NULL)
-        AND subject IS NOT DISTINCT FROM coalesce(%s, subject)
-    ORDER BY id DESC
-"""
 
 
 async def place_hold(service: Service, who: Caller, request: NewLegalHold) -> LegalHoldView:
@@ -46,19 +40,16 @@ async def place_hold(service: Service, who: Caller, request: NewLegalHold) -> Le
             await _require_content(work, run)
         whose, reason = chain.keep("subject", salted), chain.keep_text("reason", request.reason)
         hold = chain.seal(LegalHoldPlaced("run" if run else "subject", run, whose, reason))
-        await work.fetch(
-            "INSERT INTO legal_holds (id, run_id, subject) VALUES (%s, %s, %s)", [hold, run, digest]
-        )
+        await add(work, LegalHoldRow(id=hold, run_id=run, subject=digest))
         return hold
 
     return await _get(service, await service.act(who, operation))
 
 
 async def _require_content(work: UnitOfWork, run: str) -> None:
-    rows = await work.fetch("SELECT key IS NULL FROM runs WHERE id = %s", [run])
-    if not rows:
+    if (row := await get(work, RunRow, run)) is None:
         raise no_such_run()
-    if rows[0][0]:
+    if row.key is None:
         raise ConflictError("run_erased", f"Run {run} is erased, so there is nothing to hold.")
 
 
@@ -67,13 +58,12 @@ async def release_hold(service: Service, who: Caller, id: str, request: Release)
     who.require_everywhere("admin")
 
     async def operation(work: UnitOfWork, chain: Draft) -> None:
-        query = "SELECT released FROM legal_holds WHERE id = %s"
-        rows = is_step_number(id) and await work.fetch(query, [int(id)])
-        if not rows:
+        row = await get(work, LegalHoldRow, int(id)) if is_step_number(id) else None
+        if row is None:
             raise NotFoundError("hold_not_found", "There is no legal hold with that id.")
-        if rows[0][0] is None:
+        if row.released is None:
             step = chain.seal(LegalHoldReleased(int(id), chain.keep_text("reason", request.reason)))
-            await work.fetch("UPDATE legal_holds SET released = %s WHERE id = %s", [step, int(id)])
+            await put(work, LegalHoldRow, id=row.id, released=step)
 
     await service.act(who, operation)
     return await _get(service, int(id))
@@ -82,18 +72,32 @@ async def release_hold(service: Service, who: Caller, id: str, request: Release)
 async def list_holds(service: Service, who: Caller, query: HoldFilter) -> LegalHoldList:
     who.require_everywhere("auditor")
     digest = subject_digest(service.keys, query.subject) if query.subject else None
-    rows = await service.reports.fetch(_HOLDS, [None, query.released, digest])
-    return LegalHoldList([_describe(row) for row in rows])
+    rows = await find_holds(service.reports, digest, query.released)
+    return LegalHoldList(await _describe_all(service, rows))
 
 
 async def _get(service: Service, hold: int) -> LegalHoldView:
-    [row] = await service.reports.fetch(_HOLDS, [hold, True, None])
-    return _describe(row)
+    row = await get(service.reports, LegalHoldRow, hold)
+    assert row
+    return (await _describe_all(service, [row]))[0]
 
 
-def _describe(row: TupleRow) -> LegalHoldView:
-    body, seal, released_at, runs = row
-    step = read_step(body, seal)
+async def _describe_all(service: Service, rows: list[LegalHoldRow]) -> list[LegalHoldView]:
+    scope = Scope(service.reports)
+    covered = await scope.held_runs(
+        [Hold(r.id, r.run_id, r.subject) for r in rows if not r.released]
+    )
+    kept = set(await not_erased(service.reports, set[str]().union(*covered.values())))
+    steps = await acts_at(service.reports, [seq for row in rows for seq in (row.id, row.released)])
+    return [
+        _describe(
+            steps[row.id], steps.get(row.released), len(kept & covered.get(row.id, {}).keys())
+        )
+        for row in rows
+    ]
+
+
+def _describe(step: Step, released: Step | None, runs: int) -> LegalHoldView:
     placed = step.data
     assert isinstance(placed, LegalHoldPlaced)
     return LegalHoldView(
@@ -104,6 +108,6 @@ def _describe(row: TupleRow) -> LegalHoldView:
         reason=placed.reason.ref if placed.reason else None,
         placed_at=to_time(step.at_ms),
         placed_by=step.actor,
-        released_at=to_time(from_datetime(released_at)) if released_at else None,
+        released_at=to_time(released.at_ms) if released else None,
         runs=runs,
     )

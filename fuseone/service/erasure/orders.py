@@ -7,32 +7,21 @@ from fuseone.gate.draft import Draft, split_ref
 from fuseone.gate.errors import ConflictError, InvalidError, NotFoundError
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
-from fuseone.service.erasure.progress import add_targets, carry_out
+from fuseone.service.erasure.progress import carry_out
 from fuseone.service.erasure.receipts import get_erasure
-from fuseone.service.erasure.scope import Target, note_copies, read_states, runs_reached
+from fuseone.service.erasure.scope import Scope, whole
 from fuseone.service.erasure.views import NewErasure, Preview, PreviewRun, Receipt, Selection
 from fuseone.service.runs.subjects import subject_digest
+from fuseone.store.append.lookups import lengths
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.database import Database
+from fuseone.store.queries.content import count_items, still_stored
+from fuseone.store.queries.erasure import Target, add_erasure, add_targets, not_erased
+from fuseone.store.queries.runs import read_states
+from fuseone.store.queries.steps import step_at
+from fuseone.store.queries.subjects import content_of_released_holds, find_holds
 from fuseone.trail.acts import INSTALLATION, ErasureOrdered, ErasureScope
-from fuseone.trail.values import Json
-
-_HOLDS = """
-    SELECT hold FROM held_runs WHERE run_id = ANY(%(runs)s)
-    UNION SELECT id FROM legal_holds
-    WHERE released IS NULL AND (subject = %(subject)s OR id = ANY(%(steps)s))
-    ORDER BY 1
-"""
-_OF_RELEASED_HOLDS = """
-    SELECT contents.run_id || '.' || seq || '.' || field FROM legal_holds
-    JOIN contents ON contents.run_id = '$installation' AND seq IN (id, released)
-    WHERE subject = %s AND released IS NOT NULL ORDER BY 1
-"""
-_STORED = """
-    SELECT ref FROM unnest(%s::text[], %s::text[], %s::integer[], %s::text[])
-        AS item (ref, run_id, seq, field)
-    JOIN contents USING (run_id, seq, field) ORDER BY ref
-"""
+from fuseone.trail.parts import contents_in
 
 
 @dataclass(frozen=True)
@@ -45,29 +34,19 @@ class Plan:
 async def preview_erasure(service: Service, who: Caller, selection: Selection) -> Preview:
     who.require_everywhere("admin")
     database, plan = service.reports, await _plan(service, selection)
-    whole = {each.run: each.why for each in plan.targets if not each.ref}
-    refs = await _still_stored(database, [each.ref for each in plan.targets if each.ref])
-    states = await read_states(database, whole)
-    query = "SELECT run_id, count(*) FROM contents WHERE run_id = ANY(%s) GROUP BY 1"
-    items: dict[str, int] = dict(await database.fetch(query, [list(whole)]))
+    taken = {each.run: each.why for each in plan.targets if not each.ref}
+    refs = await still_stored(database, [each.ref for each in plan.targets if each.ref])
+    states, items = await read_states(database, taken), await count_items(database, taken)
     runs = [
-        PreviewRun(id, state.agent, state.status, whole[id], items.get(id, 0))
+        PreviewRun(id, state.agent, state.status, taken[id], items[id])
         for id, state in sorted(states.items())
         if not state.erased
     ]
     near = {relative for state in states.values() for relative in state.relatives}
     near |= {each.run for each in plan.targets if each.why == "copy"}
-    query = "SELECT id FROM runs WHERE id = ANY(%s) AND key IS NOT NULL ORDER BY id"
-    related = [id for (id,) in await database.fetch(query, [list(near - whole.keys())])]
+    related = await not_erased(database, near - taken.keys() - {INSTALLATION})
     holds = list(map(str, await _holds_over(database, plan)))
     return Preview(runs, refs, sum(items.values()) + len(refs), related, holds)
-
-
-async def _still_stored(database: Database, refs: list[str]) -> list[str]:
-    if not refs:
-        return []
-    places = map(list, zip(*map(split_ref, refs), strict=True))
-    return [ref for (ref,) in await database.fetch(_STORED, [refs, *places])]
 
 
 async def erase(service: Service, who: Caller, request: NewErasure) -> Receipt:
@@ -82,15 +61,14 @@ async def order_erasure(service: Service, who: Caller, request: NewErasure) -> i
 
 
 async def order(service: Service, who: Caller, plan: Plan, reason: str) -> int:
+    # What was rightly erased once waits only for the holds on its own runs. A hold that comes
+    # after this check is seen by each batch.
+    if plan.scope != "reapplied" and (holds := await _holds_over(service.reports, plan)):
+        raise _held(holds, "Nothing was erased.")
+
     async def operation(work: UnitOfWork, chain: Draft) -> int:
-        # What was rightly erased once waits only for the holds on its own runs.
-        if plan.scope != "reapplied" and (holds := await _holds_over(work, plan)):
-            raise _held(holds, "Nothing was erased.")
         erasure = chain.seal(ErasureOrdered(plan.scope, chain.keep_text("reason", reason)))
-        await work.fetch(
-            "INSERT INTO erasures (id, subject, active_at) VALUES (%s, %s, now())",
-            [erasure, plan.subject],
-        )
+        await add_erasure(work, erasure, plan.subject)
         await add_targets(work, erasure, plan.targets)
         return erasure
 
@@ -110,14 +88,11 @@ def _held(holds: Sequence[int], outcome: str, **more: object) -> ConflictError:
     return ConflictError("legal_hold", detail, holds=ids, **more)
 
 
-async def _holds_over(source: Database | UnitOfWork, plan: Plan) -> list[int]:
-    """A hold also covers its own subject and reason."""
-    covered = {
-        "runs": [each.run for each in plan.targets],
-        "subject": plan.subject,
-        "steps": [split_ref(each.ref)[1] for each in plan.targets if each.run == INSTALLATION],
-    }
-    return [hold for (hold,) in await source.fetch(_HOLDS, covered)]
+async def _holds_over(database: Database, plan: Plan) -> list[int]:
+    """A hold on the subject refuses even where no run is the subject's yet."""
+    own = await find_holds(database, plan.subject, released=False) if plan.subject else []
+    held = await Scope(database).holds_over(plan.targets)
+    return sorted({hold.id for hold in own}.union(*held.values()))
 
 
 async def _plan(service: Service, selection: Selection) -> Plan:
@@ -128,35 +103,27 @@ async def _plan(service: Service, selection: Selection) -> Plan:
     if selection.also_runs and subject is None:
         raise InvalidError("invalid_erasure", "`also_runs` goes with `subject`.")
     await _require_runs(database, [run] if run else selection.also_runs)
+    scope = Scope(database)
     if subject is not None:
-        plan = await _plan_for(database, subject_digest(service.keys, subject), selection.also_runs)
-    elif run is not None:
-        plan = Plan("run", [Target(run, "", "named")])
-    else:
-        plan = Plan("content", [await _item(database, ref or "")])
-    plan.targets.extend(await note_copies(database, plan.targets))
-    return plan
-
-
-async def _plan_for(database: Database, subject: str, named: Sequence[str]) -> Plan:
-    reached = await runs_reached(database, subject, dict.fromkeys(named, "named"))
-    targets = [Target(run, "", why) for run, why in reached.items()]
-    refs = await database.fetch(_OF_RELEASED_HOLDS, [subject])
-    return Plan(
-        "subject", targets + [Target(INSTALLATION, ref, "hold") for (ref,) in refs], subject
-    )
+        digest = subject_digest(service.keys, subject)
+        runs = await scope.of_subject(digest, dict.fromkeys(selection.also_runs, "named"))
+        refs = await content_of_released_holds(database, digest)
+        of_holds = [Target(INSTALLATION, each, "hold") for each in refs]
+        return Plan("subject", await scope.with_copies(whole(runs) + of_holds), digest)
+    if run is not None:
+        return Plan("run", await scope.with_copies([Target(run, "", "named")]))
+    return Plan("content", await scope.with_copies([await _item(database, ref or "")]))
 
 
 async def _require_runs(database: Database, runs: Sequence[str]) -> None:
-    query = "SELECT unnest(%(runs)s::text[]) EXCEPT SELECT id FROM runs WHERE id = ANY(%(runs)s)"
-    if runs and (missing := await database.fetch(query, {"runs": list(runs)})):
-        raise NotFoundError("run_not_found", f"There is no run {missing[0][0]}.")
+    if runs and (missing := set(runs) - (await lengths(database, list(runs))).keys()):
+        raise NotFoundError("run_not_found", f"There is no run {min(missing)}.")
 
 
 async def _item(database: Database, ref: str) -> Target:
     """It is looked for in its step, so that erasing an item twice is no error."""
     run, seq, _ = split_ref(ref)
-    query = "SELECT 1 FROM steps WHERE run_id = %s AND seq = %s AND position(%s IN body) > 0"
-    if not await database.fetch(query, [run, seq, b'"ref":%b' % Json.of(ref).raw]):
+    step = await step_at(database, run, seq)
+    if not (step and any(each.ref == ref for each in contents_in(step.data))):
         raise NotFoundError("content_not_found", "No step holds content with that ref.")
     return Target(run, ref, "named")

@@ -10,8 +10,10 @@ from fuseone.gate.errors import InvalidError
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
 from fuseone.service.erasure.orders import Plan, order, see_through
-from fuseone.service.erasure.scope import Target
 from fuseone.service.erasure.views import Receipt
+from fuseone.store.queries.content import still_stored
+from fuseone.store.queries.erasure import Target, not_erased
+from fuseone.store.queries.steps import step_at
 from fuseone.trail.acts import ErasureCompleted
 from fuseone.trail.seal import read_step, to_datetime
 from fuseone.verifier import lines
@@ -19,14 +21,6 @@ from fuseone.verifier.bundle import verify_bundle
 from fuseone.verifier.report import CannotCheckError
 
 _read_line = msgspec.json.Decoder(lines.AnyLine).decode
-
-# Ids and step numbers are free again after a restore. What is newer than a receipt is not its.
-_RUNS_BACK = "SELECT id FROM runs WHERE id = ANY(%s) AND key IS NOT NULL AND started_at <= %s"
-_ITEM_BACK = """
-    SELECT 1 FROM contents JOIN steps USING (run_id, seq)
-    WHERE run_id = %s AND seq = %s AND field = %s
-        AND (convert_from(body, 'UTF8')::json ->> 'at')::timestamptz <= %s
-"""
 
 
 async def reapply(
@@ -37,13 +31,13 @@ async def reapply(
     database, targets = service.reports, set[Target]()
     proved = {each for name, raw in receipts.items() for each in _proved(service, name, raw)}
     for at_ms, completed in proved:
-        at, runs = to_datetime(at_ms), [each.run for each in completed.runs]
-        targets |= {
-            Target(id, "", "named") for (id,) in await database.fetch(_RUNS_BACK, [runs, at])
-        }
-        for ref in completed.refs:
-            if await database.fetch(_ITEM_BACK, [*split_ref(ref), at]):
-                targets.add(Target(split_ref(ref)[0], ref, "named"))
+        # Ids and step numbers are free again after a restore. What is newer is not the receipt's.
+        runs = await not_erased(database, [each.run for each in completed.runs], to_datetime(at_ms))
+        targets |= {Target(id, "", "named") for id in runs}
+        for ref in await still_stored(database, completed.refs):
+            step = await step_at(database, *split_ref(ref)[:2])
+            if step and step.at_ms <= at_ms:
+                targets.add(Target(step.run, ref, "named"))
     if not targets:
         return None
     erasure = await order(service, who, Plan("reapplied", sorted(targets)), reason)

@@ -1,90 +1,226 @@
-"""Where a subject's content, or a memory note, may have gone."""
+"""Which runs and copies belong to a subject, a run or an item.
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+Erasure, legal holds, retention, previews and access requests all ask here, so a hold protects
+exactly what an erasure of the same thing would take.
+"""
 
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from fuseone.gate.draft import split_ref
 from fuseone.gate.state import RunState
+from fuseone.service.callers import SERVICE
+from fuseone.service.erasure.copies import copies_in_same_run, copies_of_notes, moved_reasons
 from fuseone.service.erasure.views import Why
-from fuseone.store.append.unit_of_work import UnitOfWork
-from fuseone.store.database import Database
-from fuseone.store.mirrors import decode_state
+from fuseone.store.database import Source
+from fuseone.store.queries import subjects
+from fuseone.store.queries.content import still_stored
+from fuseone.store.queries.erasure import Target
+from fuseone.store.queries.runs import read_states
+from fuseone.store.queries.steps import steps_at
+from fuseone.trail.acts import INSTALLATION
+from fuseone.trail.kinds import RunStarted
 
-STATES_A_QUERY = 500  # decoding more at once would hold up the Gate
+Runs = dict[str, Why]
 
-
-class Target(NamedTuple):
-    run: str
-    ref: str  # empty for the whole run, with its key
-    why: Why
-
-
-# An auditor's reason for opening something is the one content that the run itself did not write.
-_STORED_SINCE_CHILD_STARTED = """
-    SELECT DISTINCT parent ->> 'run'
-    FROM steps, LATERAL (SELECT convert_from(body, 'UTF8')::json #> '{data,parent}') AS s (parent)
-    WHERE run_id = ANY(%s) AND seq = 1 AND EXISTS (
-        SELECT FROM contents LEFT JOIN notable USING (run_id, seq)
-        WHERE run_id = parent ->> 'run' AND seq > (parent ->> 'step')::integer
-            AND kind IS DISTINCT FROM 'content_opened'
-    )
-"""
-_COPIES = """
-    SELECT DISTINCT c.run_id, c.run_id || '.' || c.seq || '.result'
-    FROM unnest(%s::text[], %s::text[]) AS target (run, ref)
-    JOIN note_copies AS c
-        ON note_run_id = run AND ref IN ('', run || '.' || note_seq || '.arguments')
-    JOIN contents ON (contents.run_id, contents.seq, field) = (c.run_id, c.seq, 'result')
-    ORDER BY 1, 2
-"""
+# Such a run may hold something of the subject's, but is not about the subject. Its other children
+# are left alone: one batch often has a child for each of many people.
+MAY_HOLD: tuple[Why, ...] = ("parent", "recipient")
+_CAME_OF: dict[Why, Why] = {"child": "child", "successor": "successor"}
 
 
-async def read_states(database: Database, runs: Iterable[str]) -> dict[str, RunState]:
-    ids, states = list(runs), {}
-    for start in range(0, len(ids), STATES_A_QUERY):
-        rows = await database.fetch(
-            "SELECT id, state FROM runs WHERE id = ANY(%s)", [ids[start : start + STATES_A_QUERY]]
+class Scope:
+    """Follows content from run to run. It reads each run once, so make one for each question."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._within: set[str] | None = None
+        self.states: dict[str, RunState] = {}
+        self._onward: dict[str, Runs] = {}  # the runs to which each may have passed content
+
+    async def of_subject(self, subject: str, known: Mapping[str, Why]) -> Runs:
+        """`subject` is its digest. `known` are runs that are taken to be the subject's."""
+        tags = await subjects.tags(self._source, subjects=[subject])
+        return await self._reach({tag.run: tag.why for tag in tags}, known)
+
+    async def about(self, subject: str) -> Runs:
+        """Without the runs that only may hold something of the subject's."""
+        reached = await self.of_subject(subject, {})
+        return {run: why for run, why in sorted(reached.items()) if why not in MAY_HOLD}
+
+    async def _reach(self, tagged: Runs, known: Mapping[str, Why] = {}) -> Runs:
+        seeds = {**tagged, **known} | {run: why for run, why in tagged.items() if why == "tagged"}
+        about = await self._follow({r: w for r, w in seeds.items() if w not in MAY_HOLD}, _CAME_OF)
+        handed = self._linked(about, {"recipient": "recipient"})
+        return await self._follow(
+            handed | seeds | about, {"parent": "parent", "successor": "parent"}
         )
-        states.update({id: decode_state(state) for id, state in rows})
-    return states
+
+    async def _follow(self, start: Runs, links: Mapping[Why, Why]) -> Runs:
+        """`links` are the kinds of link to follow, each with the reason that it gives."""
+        found, fresh = dict(start), start
+        while fresh:
+            await self._load_links(fresh)
+            fresh = {
+                run: why for run, why in self._linked(fresh, links).items() if run not in found
+            }
+            found |= fresh
+        return found
+
+    def _linked(self, runs: Iterable[str], links: Mapping[Why, Why]) -> Runs:
+        return {
+            other: links[link]
+            for run in runs
+            for other, link in self._onward[run].items()
+            if link in links and (self._within is None or other in self._within)
+        }
+
+    async def _load_states(self, runs: Iterable[str]) -> list[RunState]:
+        ids = list(runs)
+        self.states |= await read_states(self._source, set(ids) - self.states.keys())
+        return [self.states[run] for run in ids if run in self.states]
+
+    async def _load_links(self, runs: Iterable[str]) -> None:
+        if not (new := set(runs) - self._onward.keys()):
+            return
+        onward, states = self._onward, await self._load_states(new)
+        onward |= {run: {} for run in new}
+        for source, run, why in await subjects.derived_from(self._source, new):
+            onward[source][run] = why
+        for child, parent in await self._parents_that_stored([s.id for s in states if s.parent]):
+            onward[child][parent] = "parent"
+        for state in states:
+            # A child that was also handed a result stays a child.
+            onward[state.id] |= dict.fromkeys(state.children, "child")
+            if state.successor:
+                onward[state.id][state.successor] = "successor"
+
+    async def _parents_that_stored(self, children: list[str]) -> list[tuple[str, str]]:
+        """Each child whose parent stored something after it began, which may be its answer."""
+        if not children:
+            return []
+        firsts = await steps_at(self._source, SERVICE, [(child, 1) for child in children])
+        starts = {
+            step.run: (data.parent.run, data.parent.step)
+            for step in firsts
+            if isinstance(data := step.read().data, RunStarted) and data.parent
+        }
+        stored = await subjects.stored_since(self._source, list(starts.values()))
+        return [(child, start[0]) for child, start in starts.items() if start in stored]
+
+    async def _narrow_to(self, runs: Iterable[str]) -> dict[str, Runs]:
+        """Looks only at runs from which links lead to these. Returns their tags, by subject."""
+        self._within, fresh = set(), set(runs)
+        while fresh:
+            self._within |= fresh
+            near = {id for state in await self._load_states(fresh) for id in state.relatives}
+            fresh = near.union(await subjects.sources_of(self._source, fresh)) - self._within
+        return _by_subject(await subjects.tags(self._source, runs=self._within))
+
+    async def with_copies(self, targets: Sequence[Target]) -> list[Target]:
+        """Adds the copies that the service itself made of them."""
+        items = [each.ref for each in targets if each.ref]
+        refs = [copy for ref in items for copy in await copies_in_same_run(self._source, ref)]
+        refs += await moved_reasons(self._source, items)
+        found = [*targets, *(Target(split_ref(ref)[0], ref, "copy") for ref in refs)]
+        found += await self._copies_elsewhere(found)
+        return list({each[:2]: each for each in reversed(found)}.values())[::-1]
+
+    async def _copies_elsewhere(self, targets: Sequence[Target]) -> list[Target]:
+        """A run's context is copied to all that come of it, and its notes to those that ask."""
+        whole: Runs = {each.run: each.why for each in targets if not each.ref}
+        heirs = set(await self._follow(whole, _CAME_OF))
+        for each in targets:
+            if each.ref == f"{each.run}.1.context":
+                heirs |= await self._family(each.run)
+        contexts = await still_stored(
+            self._source, [f"{run}.1.context" for run in heirs - set(whole)]
+        )
+        notes = await copies_of_notes(self._source, targets, self._within)
+        return [Target(split_ref(ref)[0], ref, "copy") for ref in contexts] + notes
+
+    async def _family(self, run: str) -> set[str]:
+        found, fresh = set[str](), {run}
+        while fresh:
+            found |= fresh
+            fresh = {
+                id for state in await self._load_states(fresh) for id in state.relatives
+            } - found
+        return found
+
+    async def held_runs(self, holds: Sequence[subjects.Hold]) -> dict[int, Runs]:
+        """The runs that each hold covers whole."""
+        tags = await subjects.tags(self._source, subjects=[h.subject for h in holds if h.subject])
+        await self._load_links(tag.run for tag in tags)
+        return await self._held_runs(holds, _by_subject(tags))
+
+    async def _held_runs(
+        self, holds: Sequence[subjects.Hold], tagged: Mapping[str, Runs]
+    ) -> dict[int, Runs]:
+        return {
+            hold.id: {hold.run: "named"}
+            if hold.run
+            else await self._reach(tagged.get(hold.subject or "", {}))
+            for hold in holds
+        }
+
+    async def all_held(self) -> set[str]:
+        """Every run that is held, or has an item that is."""
+        covered = await self.held_runs(await subjects.holds_in_force(self._source))
+        targets = [each for runs in covered.values() for each in whole(runs)]
+        return {each.run for each in await self.with_copies(targets)}
+
+    async def holds_over(self, targets: Sequence[Target]) -> dict[Target, list[int]]:
+        """For each target that is held, the holds under which it would destroy something."""
+        if not (targets and (holds := await subjects.holds_in_force(self._source))):
+            return {}
+        runs = {each.run for each in targets}
+        tagged = await self._narrow_to(
+            runs.union(await subjects.runs_whose_notes_are_in(self._source, runs))
+        )
+        near = [hold for hold in holds if hold.subject in tagged or hold.run in self.states]
+        held: defaultdict[str, set[tuple[int, str]]] = defaultdict(set)
+        for id, covered in (await self._held_runs(near, tagged)).items():
+            for each in await self.with_copies(whole(covered)):
+                held[each.run].add((id, each.ref))
+        for hold in holds:  # a hold covers its own subject and reason too
+            held[INSTALLATION] |= {
+                (hold.id, f"{INSTALLATION}.{hold.id}.{f}") for f in ("subject", "reason")
+            }
+        return {
+            each: ids
+            for each in targets
+            if (
+                ids := sorted(
+                    {id for id, ref in held[each.run] if not ref or each.ref in ("", ref)}
+                )
+            )
+        }
+
+    async def traces_of(self, going: Collection[str]) -> list[subjects.Tag]:
+        """Erasing a run takes its tags. These say which other runs its subjects still reach."""
+        await self._load_links(going)
+        tagged = await self._narrow_to(going)
+        assert self._within is not None
+        self._within.update(other for run in going for other in self._onward[run])
+        traces = []
+        for subject, seeds in tagged.items():
+            reached = await self._reach(seeds)
+            if not reached.keys().isdisjoint(going):
+                traces += [
+                    subjects.Tag(subject, run, why)
+                    for run, why in reached.items()
+                    if run not in going and why != seeds.get(run) and not self.states[run].erased
+                ]
+        return traces
 
 
-async def runs_about(database: Database, subject: str, known: Mapping[str, Why]) -> dict[str, Why]:
-    """The runs tagged with a subject's digest and those `known`, with all that came of them."""
-    rows = await database.fetch("SELECT run_id FROM subjects WHERE subject = %s", [subject])
-    found: dict[str, Why] = {**known, **{run: "tagged" for (run,) in rows}}
-    fresh = dict(found)
-    while fresh:
-        states = (await read_states(database, fresh)).values()
-        linked: dict[str, Why] = {child: "child" for each in states for child in each.children}
-        linked |= {each.successor: "successor" for each in states if each.successor}
-        fresh = {run: why for run, why in linked.items() if run not in found}
-        found |= fresh
-    return found
+def whole(runs: Mapping[str, Why]) -> list[Target]:
+    return [Target(run, "", why) for run, why in runs.items()]
 
 
-async def runs_reached(
-    database: Database, subject: str, known: Mapping[str, Why]
-) -> dict[str, Why]:
-    """Adds each parent that may have stored what such a run gave back, and its successors.
-
-    Such a parent's other children stay: one batch often has a child for each of many people.
-    """
-    about = {run: why for run, why in known.items() if why != "parent"}
-    found = {**known, **await runs_about(database, subject, about)}
-    fresh = list(found)
-    while fresh:
-        states = (await read_states(database, fresh)).values()
-        children = [each.id for each in states if each.parent and each.parent not in found]
-        linked = [run for (run,) in await database.fetch(_STORED_SINCE_CHILD_STARTED, [children])]
-        linked += [each.successor for each in states if each.successor]
-        fresh = [run for run in linked if run not in found]
-        found |= dict.fromkeys(fresh, "parent")
-    return found
-
-
-async def note_copies(source: Database | UnitOfWork, targets: Sequence[Target]) -> list[Target]:
-    """The results of the lookups that found a memory note among the targets."""
-    places = [[each.run for each in targets], [each.ref for each in targets]]
-    whole = {each.run for each in targets if not each.ref}
-    rows = await source.fetch(_COPIES, places)
-    return [Target(run, ref, "copy") for run, ref in rows if run not in whole]
+def _by_subject(tags: list[subjects.Tag]) -> dict[str, Runs]:
+    tagged: dict[str, Runs] = {}
+    for subject, run, why in tags:
+        tagged.setdefault(subject, {})[run] = why
+    return tagged

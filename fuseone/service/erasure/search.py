@@ -1,23 +1,36 @@
 """Finding a value in stored content, for the runs that nobody tagged with their subject."""
 
 import asyncio
+import html
 import json
 import re
 import unicodedata
-from collections.abc import Iterator
+from base64 import b64decode
+from binascii import a2b_qp
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from urllib.parse import unquote
 
 from fuseone.gate.draft import Draft
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
-from fuseone.service.erasure.scanning import Item, scan
+from fuseone.service.erasure.scanning import scan
 from fuseone.service.erasure.views import MOST_NAMED_RUNS, Match, Matches, Search
 from fuseone.store.append.unit_of_work import UnitOfWork
+from fuseone.store.queries.content import Item
 from fuseone.trail.acts import ContentSearched
 
 MOST_REFS_SHOWN = 20
-MOST_LAYERS = 8  # of JSON inside a JSON string
+MOST_LAYERS = 8  # of one encoding inside another
 
-_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])++')
+# Each finds stretches of one encoding, and undoes them.
+_ESCAPES: dict[re.Pattern[str], Callable[[str], str]] = {
+    re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])++'): lambda text: json.loads(f'"{text}"'),
+    re.compile(r"(?:%[0-9a-fA-F]{2})++"): unquote,
+    re.compile(r"&#?\w{1,32};"): html.unescape,
+}
+_QUOTED_PRINTABLE = re.compile(r"(?:=[0-9A-F]{2}|=\r?\n)++")
+_BASE64 = re.compile(r"(?:[A-Za-z0-9+/_-]{4}){16,}+(?:\r?\n[A-Za-z0-9+/]++)++|[A-Za-z0-9+/_-]{8,}+")
 
 
 async def search_content(service: Service, who: Caller, request: Search) -> Matches:
@@ -25,10 +38,11 @@ async def search_content(service: Service, who: Caller, request: Search) -> Matc
     who.require_everywhere("admin")
     await service.act(who, _seal_search)
     wanted = _folded(request.value.strip())
-    pattern = re.compile(re.escape(wanted) if request.partial else _standing_alone(wanted))
+    inside = re.compile(_literally(wanted))
+    pattern = inside if request.partial else re.compile(_standing_alone(wanted))
     matches = Matches([], searched=0, passed_over=0, more=False)
     async for page in scan(service):
-        holding, passed_over = await asyncio.to_thread(_search_page, page, wanted, pattern)
+        holding, passed_over = await asyncio.to_thread(_search_page, page, inside, pattern)
         matches.searched += len(page)
         matches.passed_over += passed_over
         for item in holding:
@@ -54,6 +68,11 @@ def _add(matches: Matches, item: Item) -> None:
         runs[-1].refs.append(item.ref)
 
 
+def _literally(wanted: str) -> str:
+    """A URL's query writes a space as a plus."""
+    return "[ +]".join(map(re.escape, wanted.split(" ")))
+
+
 def _standing_alone(wanted: str) -> str:
     """Erasing ann@example.com must not take joann@example.com.
 
@@ -63,18 +82,18 @@ def _standing_alone(wanted: str) -> str:
     if "@" in wanted:
         before, after = before + "(?<![a-z0-9][._+-])", after + "(?![.-][a-z0-9])"
     starts, ends = (edge.isascii() and edge.isalnum() for edge in (wanted[0], wanted[-1]))
-    return before * starts + re.escape(wanted) + after * ends
+    return before * starts + _literally(wanted) + after * ends
 
 
 def _search_page(
-    items: list[Item], wanted: str, pattern: re.Pattern[str]
+    items: list[Item], inside: re.Pattern[str], pattern: re.Pattern[str]
 ) -> tuple[list[Item], int]:
     """The items that match, and how many others hold the value all the same."""
     holding, passed_over = [], 0
     for item in items:
         near = False
-        for text in _readings(item.raw or b""):
-            if wanted in text:
+        for text in map(_folded, _readings((item.raw or b"").decode())):
+            if inside.search(text):
                 near = True
                 if pattern.search(text):
                     holding.append(item)
@@ -84,14 +103,27 @@ def _search_page(
     return holding, passed_over
 
 
-def _readings(raw: bytes) -> Iterator[str]:
-    """Tools often return JSON inside a string, so escapes are undone one layer after another."""
-    text = raw.decode()
-    for _ in range(MOST_LAYERS):
-        yield _folded(text)
-        text, escapes = _ESCAPES.subn(lambda found: json.loads(f'"{found[0]}"'), text)
-        if not escapes:
-            return
+def _readings(text: str, layers: int = MOST_LAYERS) -> Iterator[str]:
+    """The text, and then with its encodings undone, one layer after another."""
+    yield text
+    for _ in range(layers):
+        before = text
+        for escapes, undo in _ESCAPES.items():
+            if (plainer := escapes.sub(lambda found, undo=undo: undo(found[0]), text)) != text:  # type: ignore[misc]
+                yield (text := plainer)
+        if text == before:
+            break
+    # Ordinary text often looks like these two, so what they give is read apart.
+    if _QUOTED_PRINTABLE.search(text):
+        yield _QUOTED_PRINTABLE.sub(lambda found: a2b_qp(found[0]).decode(errors="replace"), text)
+    if layers > 1 and (decoded := "\n".join(_from_base64(text))):
+        yield from _readings(decoded, layers // 2)
+
+
+def _from_base64(text: str) -> Iterator[str]:
+    for found in _BASE64.finditer(text):
+        with suppress(ValueError):  # it is no Base64, or holds no text
+            yield b64decode(found[0] + "==", b"-_").decode()
 
 
 def _folded(text: str) -> str:

@@ -13,7 +13,7 @@ _REF = r"^[!-~]+\.[0-9]{1,9}\.[a-z0-9_]+$"
 
 Subject = Annotated[str, matching(r"\S", "text that is not blank", 512)]
 Ref = Annotated[str, matching(_REF, "RUN.STEP.FIELD, such as `order-7.5.result`", 256)]
-Why = Literal["named", "tagged", "child", "successor", "parent", "copy", "hold"]
+Why = Literal["named", "tagged", "child", "successor", "parent", "recipient", "copy", "hold"]
 ErasureStatus = Literal["under_way", "held", "completed"]
 
 

@@ -3,12 +3,11 @@
 Nothing here uses the Gate's connections. Only finding calls in doubt grows with the run's length.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from time import time
 
 from msgspec import Struct
-from msgspec.structs import astuple
 
 from fuseone.gate.describe import describe_run
 from fuseone.gate.draft import Draft, World, split_ref
@@ -23,9 +22,10 @@ from fuseone.service.evidence.log import require_visible
 from fuseone.service.reports.listing import RunLine, describe_line
 from fuseone.store.queries import runs as run_queries
 from fuseone.store.queries import steps as step_queries
+from fuseone.store.queries.content import kept_reasons, still_stored
 from fuseone.store.queries.facts import facts_after, read_facts
 from fuseone.trail import kinds
-from fuseone.trail.parts import Content, Link, Part
+from fuseone.trail.parts import Content, Link, contents_in
 from fuseone.trail.seal import Step, seal_of
 
 MOST_HOPS = 16  # from a tainted run back towards the first outside read
@@ -56,16 +56,7 @@ class Entry(Struct):
 
     @property
     def contents(self) -> list[Content]:
-        return list(_contents_in(self.step.data)) if self.step else []
-
-
-def _contents_in(part: object) -> Iterator[Content]:
-    if isinstance(part, Content):
-        yield part
-    elif isinstance(part, Part | tuple):
-        for inner in astuple(part) if isinstance(part, Part) else part:
-            if isinstance(inner, Part | tuple):
-                yield from _contents_in(inner)
+        return list(contents_in(self.step.data)) if self.step else []
 
 
 def _readable(row: step_queries.StoredStep) -> Step | None:
@@ -117,7 +108,17 @@ async def _entries(service: Service, id: str, first: int, count: int) -> list[En
     for row in await step_queries.notable_steps(service.reports, id, *remarks, after=first):
         if remark := _readable(row):
             _attach(remark, entries)
+    await _show_kept_reasons(service, entries.values())
     return list(entries.values())
+
+
+async def _show_kept_reasons(service: Service, entries: Iterable[Entry]) -> None:
+    """The reason for an opening outlives its run, on the installation's chain."""
+    gone = {ref: entry for entry in entries for ref in entry.erasures if ref.endswith(".reason")}
+    kept = await kept_reasons(service.reports, gone) if gone else {}
+    stored = await still_stored(service.reports, kept.values())
+    for ref in (ref for ref, moved in kept.items() if moved in stored):
+        del gone[ref].erasures[ref]
 
 
 def _attach(remark: Step, entries: dict[int, Entry]) -> None:

@@ -10,7 +10,7 @@ from fuseone.gate.commands import asking, reporting
 from fuseone.gate.commands.asking import Ruling
 from fuseone.gate.commands.memory import MEMORY_TOOLS
 from fuseone.gate.describe import describe_ruling
-from fuseone.gate.draft import Draft, World
+from fuseone.gate.draft import Draft, World, split_ref
 from fuseone.gate.views import DecisionView, HeartbeatView, RunView
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service, visible_run, world_of
@@ -83,6 +83,9 @@ async def _describe(work: UnitOfWork, run: Draft, ruling: Ruling) -> DecisionVie
             view.result_erased = True
         else:
             view.result = Raw(result)
+            if run.steps and (giver := split_ref(decided.earlier.result)[0]) != run.state.id:
+                handed = {"source": giver, "run_id": run.state.id, "why": "recipient"}
+                work.more.append(("derived_runs", handed))
     return view
 
 

@@ -13,6 +13,7 @@ from fuseone.service.callers import Caller
 from fuseone.service.core import Service, visible_run
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.contents import erasure_of, read_content
+from fuseone.store.queries.content import kept_reasons
 from fuseone.trail.acts import INSTALLATION
 from fuseone.trail.kinds import ContentErased, ContentOpened
 from fuseone.trail.seal import to_time
@@ -42,10 +43,14 @@ async def open_content(service: Service, who: Caller, ref: str, request: Open) -
                 "role_required",
                 "An approver opens the content of approvals; the rest takes an auditor.",
             )
-        value = await read_content(work, ref)
+        # The reason for an opening outlives its run, on the installation's chain.
+        held = (await kept_reasons(work, [ref])).get(ref, ref) if run.state.erased else ref
+        value = await read_content(work, held)
         if value is None:
-            raise await _absence(work, ref)
-        run.seal(ContentOpened(ref, run.keep_text("reason", request.reason)))
+            raise await _absence(work, held)
+        chain = run if held == ref else await work.run(INSTALLATION)
+        assert chain
+        chain.seal(ContentOpened(held, chain.keep_text("reason", request.reason)))
         return Opened(Raw(value))
 
     return await service.ledger.change(id, who.id, operation)

@@ -1,18 +1,32 @@
 """Reading many items of content. Nothing here is cached, so what is erased is gone at once."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from sqlmodel import col, func, select, tuple_
+from sqlalchemy import literal
+from sqlmodel import and_, col, exists, func, select, tuple_
 
 from fuseone.gate.draft import split_ref
 from fuseone.store.contents import decrypt
 from fuseone.store.database import Source
 from fuseone.store.keys import Keys, RunKey
-from fuseone.store.queries.sql import execute, pick, unnest
-from fuseone.store.tables import ContentRow, RunRow
+from fuseone.store.queries.sql import among, every, execute, pick, rows, unnest
+from fuseone.store.queries.steps import STEP
+from fuseone.store.tables import ContentRow, NotableRow, RunRow, StepRow
+from fuseone.trail.acts import INSTALLATION, ReasonKept
+from fuseone.trail.kinds import ContentOpened
+from fuseone.trail.seal import Step, read_step
 
 PLACE = (col(ContentRow.run_id), col(ContentRow.seq), col(ContentRow.field))
+# The reason for an opening is the one content in a run that is the auditor's, not the run's.
+IS_RUNS_OWN = ~exists().where(
+    and_(
+        NotableRow.run_id == ContentRow.run_id,
+        NotableRow.seq == ContentRow.seq,
+        NotableRow.kind == ContentOpened.kind,
+    )
+).correlate(ContentRow)
 
 
 class Item(NamedTuple):
@@ -59,3 +73,38 @@ async def read_items(
         if sealed and (text := decrypt(keys.get(run), ref, sealed)):
             plain[ref] = text
     return plain
+
+
+async def count_items(source: Source, runs: Iterable[str]) -> Counter[str]:
+    """Of each run's own."""
+    found = pick(ContentRow.run_id, func.count()).where(among(ContentRow.run_id, runs), IS_RUNS_OWN)
+    return Counter(dict(await execute(source, found.group_by(ContentRow.run_id))))
+
+
+async def still_stored(source: Source, refs: Iterable[str]) -> list[str]:
+    if not (places := [split_ref(ref) for ref in refs]):
+        return []
+    wanted = unnest("wanted", places, *PLACE).c
+    found = select(func.concat_ws(".", *PLACE)).where(tuple_(*PLACE) == tuple_(*wanted))
+    return sorted(await every(source, found))
+
+
+async def steps_with_fields(source: Source, run: str, fields: Iterable[str]) -> list[Step]:
+    """The steps of a run that still have content in one of these fields."""
+    found = pick(*STEP).where(ContentRow.run_id == run, among(ContentRow.field, fields))
+    return await rows(
+        source, read_step, found.where(StepRow.run_id == run, StepRow.seq == ContentRow.seq)
+    )
+
+
+async def opening_reasons(source: Source, runs: Iterable[str]) -> list[str]:
+    found = select(func.concat_ws(".", *PLACE)).where(among(ContentRow.run_id, runs), ~IS_RUNS_OWN)
+    return await every(source, found.order_by(*PLACE))
+
+
+async def kept_reasons(source: Source, refs: Iterable[str]) -> dict[str, str]:
+    """For each reason of an opening that outlived its run, its ref on the installation's chain."""
+    kept = func.concat_ws(".", INSTALLATION, NotableRow.seq, "reason")
+    is_kept = NotableRow.kind == literal(ReasonKept.kind, literal_execute=True)  # for the index
+    found = pick(NotableRow.name, kept).where(is_kept, among(NotableRow.name, refs))
+    return dict(await execute(source, found))

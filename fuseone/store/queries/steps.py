@@ -10,6 +10,7 @@ from fuseone.store.database import Source
 from fuseone.store.queries.sql import among, pick, rows, unnest
 from fuseone.store.queries.visibility import Viewer, seen_by
 from fuseone.store.tables import NotableRow, RunRow, StepRow
+from fuseone.trail.acts import INSTALLATION
 from fuseone.trail.parts import Data
 from fuseone.trail.seal import Step, read_step
 
@@ -38,6 +39,19 @@ _STORED = pick(StepRow.run_id, StepRow.seq, *STEP)
 async def steps_after(source: Source, run: str, seq: int, limit: int) -> list[StoredStep]:
     found = _STORED.where(StepRow.run_id == run, StepRow.seq > seq)
     return await rows(source, StoredStep, found.order_by(col(StepRow.seq)).limit(limit))
+
+
+async def step_at(source: Source, run: str, seq: int) -> Step | None:
+    found = pick(*STEP).where(StepRow.run_id == run, StepRow.seq == seq)
+    return next(iter(await rows(source, read_step, found)), None)
+
+
+async def acts_at(source: Source, seqs: Iterable[int | None]) -> dict[int | None, Step]:
+    """Steps of the installation's chain, by number."""
+    found = pick(*STEP).where(
+        StepRow.run_id == INSTALLATION, among(StepRow.seq, filter(None, seqs))
+    )
+    return {step.seq: step for step in await rows(source, read_step, found)}
 
 
 async def steps_before(source: Source, run: str, seq: int, limit: int) -> list[Step]:

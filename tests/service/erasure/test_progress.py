@@ -8,8 +8,10 @@ from fuseone.service.erasure import progress
 from fuseone.service.erasure.destroying import RUNS_A_BATCH
 from fuseone.service.erasure.orders import order_erasure
 from fuseone.service.erasure.progress import carry_out, erase_batch
+from fuseone.service.erasure.scope import Scope
 from fuseone.service.erasure.views import NewErasure
 from fuseone.service.runs.lifecycle import start_run
+from fuseone.store.queries.erasure import targets_left
 from tests.support.driving import Run, ok
 from tests.support.erasing import assert_verifies, finished, hold, input_of, preview, release
 
@@ -27,7 +29,8 @@ def test_a_half_done_erasure_verifies_and_has_no_receipt_yet(site, http, ann):
         Run.start(http, subjects=[ann])
     erasure = order(site, subject=ann)
 
-    site.do(erase_batch, OPERATOR.id, erasure)
+    first = site.wait_for(targets_left(site.service.reports, erasure))[:RUNS_A_BATCH]
+    site.do(erase_batch, OPERATOR.id, erasure, first)
 
     half = standing(http, erasure)
     assert (half["status"], half["run_count"], half["bundle"]) == ("under_way", RUNS_A_BATCH, None)
@@ -50,17 +53,18 @@ def test_runs_and_children_that_begin_meanwhile_are_taken(site, http, ann):
 
 
 def test_a_subject_that_keeps_starting_runs_does_not_keep_it_open(site, http, ann, monkeypatch):
-    reach = progress.runs_reached
+    reach = Scope.of_subject
 
     async def one_more_each_time(*arguments):
         await start_run(site.service, OPERATOR, StartRun(agent="support", subjects=(ann,)))
         return await reach(*arguments)
 
-    monkeypatch.setattr(progress, "runs_reached", one_more_each_time)
     erasure = order(site, subject=ann)
+    monkeypatch.setattr(Scope, "of_subject", one_more_each_time)
 
     site.do(carry_out, OPERATOR.id, erasure)
 
+    monkeypatch.undo()
     assert standing(http, erasure)["run_count"] == progress.MOST_LOOKS
     assert preview(http, subject=ann)["runs"] == []
 

@@ -47,7 +47,8 @@ def test_each_agent_keeps_content_for_its_own_period_or_the_installations(site, 
     assert kept_after(days=1) == kept_after(days=30, minutes=-1) == [False, True, True]
     assert kept_after(days=30) == [False, False, True]
     assert ok(opening(http, f"{runs[0].id}.1.input"), 410)["ground"] == "retention"
-    assert ok(http.get("/v1/installation/steps")) == chain
+    since = ok(http.get("/v1/installation/steps", params={"after": len(chain["steps"])}))
+    assert {step["kind"] for step in since["steps"]} == {"reason_kept"}
     assert_verifies(site.installation)
 
 

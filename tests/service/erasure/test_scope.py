@@ -1,7 +1,7 @@
 from fuseone.gate.requests import StartRun
 from fuseone.service.callers import OPERATOR
 from fuseone.service.erasure import orders
-from fuseone.service.erasure.progress import erase_batch
+from fuseone.service.erasure.progress import erase_all_unheld
 from fuseone.service.erasure.views import NewErasure
 from fuseone.service.runs import lifecycle, memory
 from fuseone.trail.values import Json
@@ -137,7 +137,7 @@ def test_a_lookup_that_read_a_note_just_before_its_erasure_keeps_no_copy(site, h
 
     async def erased_meanwhile(*arguments):
         notes = await read_notes(*arguments)
-        await erase_batch(site.service, OPERATOR.id, erasure)
+        await erase_all_unheld(site.service, OPERATOR.id, erasure)
         return notes
 
     monkeypatch.setattr(memory, "_notes", erased_meanwhile)
