@@ -41,15 +41,22 @@ def micros(amount: int | str) -> int:
     return amount if isinstance(amount, int) else int(amount.replace(".", ""))
 
 
-def money(amount: int | str) -> str:
+def exact(amount: int | str) -> str:
     whole, _, fraction = to_short(abs(micros(amount))).partition(".")
     return f"{'-' * (micros(amount) < 0)}{int(whole):,}.{fraction}"
 
 
+def money(amount: int | str) -> str:
+    """Two decimals, unless the amount is less than a hundredth."""
+    cents = (abs(micros(amount)) + 5000) // 10_000
+    if abs(micros(amount)) < 10_000:
+        return exact(amount)
+    return exact(cents * (10_000 if micros(amount) > 0 else -10_000))
+
+
 def aligned(amount: int | str) -> Markup:
-    """Money in a column: room is left for the places that it lacks, so the points line up."""
-    text = money(amount)
-    return Markup(f'<span class="places-{len(text.partition(".")[2])}">{text}</span>')
+    """Money in a column, with the exact amount as its title."""
+    return Markup(f'<span title="{exact(amount)}">{money(amount)}</span>')
 
 
 def number(count: int) -> str:
@@ -128,7 +135,7 @@ def labels_in(markup: str) -> str:
     return urlencode({name: unescape(label[0].upper() + label[1:]) for label, name in fields})
 
 
-_OF_FIGURES = (micros, money, aligned, number, counted, size, roughly)
+_OF_FIGURES = (micros, exact, money, aligned, number, counted, size, roughly)
 FILTERS: dict[str, Callable[..., Any]] = {
     each.__name__: each for each in (*_OF_FIGURES, when, ago, visible, words, quoted, labels_in)
 } | {"json": json.dumps, "duration": exactly}

@@ -57,6 +57,7 @@ def test_the_demo_leaves_one_run_of_each_kind_and_takes_them_up_again_later(tmp_
         verdicts = [each["verdict"] for each in decided if "tool" in each]
         assert verdicts == ["allow", "allow", "block", "skip"]
         assert f"{http.base_url}/sign-in#" in printed
+        assert f"saves its policy in {tmp_path / 'data/demo-policies'}" in printed
     assert not Cluster(tmp_path / "data/postgres").alive()
 
     with demo(installation) as (printed, http):

@@ -24,6 +24,8 @@ ACTIONS = {
     "GET /policies/versions": AUTHORS | AUDITORS,
     "GET /policies/changes?from=x": AUTHORS | AUDITORS,
     "GET /policies/1": EVERYONE,
+    "GET /policies/1/download": AUTHORS | AUDITORS,
+    "GET /policies/questions": AUTHORS | AUDITORS,
     "GET /policies/edit": AUTHORS,
     "POST /policies/edit": AUTHORS,
     "POST /policies/edit/check": AUTHORS,

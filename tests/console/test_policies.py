@@ -6,17 +6,16 @@ from html import unescape
 import pytest
 from playwright.sync_api import expect
 
+from fuseone import shipped
 from fuseone.policy.loading import compile_pack, pack_digest
 from fuseone.service.callers import OPERATOR
 from fuseone.service.jobs.daily_sums import merge_tallies
+from fuseone.service.policies.pack_folder import is_writable
 from fuseone.service.policies.publishing import publish, publish_folder
 from tests.support.browsing import tab, violations
 from tests.support.driving import Run
 from tests.support.embedded import embedded
 from tests.support.signing_in import embedded_session, link_for, stranger
-
-# Litestar 2 warns, for every handler, of a style that only Litestar 3 drops.
-pytestmark = pytest.mark.filterwarnings("ignore::litestar.exceptions.LitestarDeprecationWarning")
 
 PACK = """\
 tools:
@@ -232,6 +231,50 @@ def test_a_broken_folder_is_reported_and_can_be_mended_in_the_editor(site, autho
     assert "pack.yaml:1:9" in author.get("/policies").text
     assert press(author, "save", edited(author, STRICTER)).status_code == 303
     assert in_force(site) == digest(STRICTER)
+
+
+def test_an_earlier_version_is_downloaded_and_restored_and_only_one_is_in_force(
+    site, author, folder
+):
+    more = {
+        "file:more.yaml": "rules: {never: {tools: [refund], then: block}}",
+        "base:more.yaml": "",
+    }
+    assert press(author, "save", edited(author, STRICTER) | more, despite_tests="on").is_redirect
+
+    archive = zipfile.ZipFile(io.BytesIO(author.get(f"/policies/{digest(PACK)}/download").content))
+    assert {name: archive.read(name).decode() for name in archive.namelist()} == {"pack.yaml": PACK}
+    draft = draft_on(author.get(f"/policies/edit?restore={digest(PACK)}"))
+    assert in_force(site) != digest(PACK)
+    press(author, "save", draft)
+
+    assert in_force(site) == digest(PACK)
+    assert sorted(path.name for path in folder.iterdir()) == ["pack.yaml", "pack_test.yaml"]
+    assert author.get("/policies/versions").text.count(">in force<") == 1
+
+
+def test_a_preview_says_why_it_shows_no_replay_and_where_a_rule_fails(author, folder):
+    broken = press(author, "replay", edited(author, PACK.replace("[payroll], then", "[x], then")))
+    failing = press(author, "replay", edited(author, PACK.replace("amount > 100", "total > 100")))
+
+    assert "history was not replayed" in broken.text
+    assert "would be blocked with <code>rule_error" in failing.text
+    assert "The rule could not be evaluated" in failing.text
+
+
+def test_a_tool_that_only_open_runs_still_use_is_halted_from_runtime(site, author, folder):
+    admin, run = embedded_session(site, "Root", "admin"), Run.start(site.admin, "wages")
+    (folder / "pack.yaml").write_text(PACK.replace("payroll", "salary"))
+    site.do(publish_folder)
+
+    assert "The tool payroll (open runs only)" in admin.get("/runtime").text
+    admin.post("/runtime/halts", data={"target": "tool payroll"})
+
+    assert run.ask("payroll")["code"] == "halted"
+
+
+def test_a_shipped_pack_is_never_written(folder):
+    assert is_writable(folder) and not is_writable(shipped.POLICIES / "starter")
 
 
 def test_an_author_edits_previews_and_saves_a_rule(browser, install):

@@ -60,7 +60,7 @@ def test_every_link_of_a_run_leads_somewhere(told):
 @pytest.mark.parametrize(
     ("run", "sentences"),
     [
-        ("order-1042", ["Finished. Nothing is needed from you.", "Cost 0.036 of 5.00 EUR"]),
+        ("order-1042", ["Finished. Nothing is needed from you.", "Cost 0.04 of 5.00 EUR"]),
         ("report-12", ["has no room for 0.015 more: 0.018 spent. Resume the run with a higher"]),
         (
             "search-310",
@@ -74,13 +74,13 @@ def test_every_link_of_a_run_leads_somewhere(told):
         ("eventful-2", ["Predecessor eventful", "Mend the cause"]),
         ("triage-5", ["The policy has no rate for this model", "Cost says which rate is missing"]),
         ("courier-77", ["Did this call happen? book_courier, released at step 4, passed its"]),
-        ("thrifty-1", ["0.018 EUR spent, 4.982 EUR remaining"]),
+        ("thrifty-1", ["0.02 EUR spent, 4.98 EUR remaining"]),
         (
             "invoices-q4",
             [
                 "2 items \N{MULTIPLICATION SIGN} 10.00 \N{MULTIPLICATION SIGN} 1.25 = 25.00",
-                "planner 0.018 EUR writer 0.015 EUR",
-                "gather done 1 turn, 0.018 EUR enrich failed empty 0 turns, 0.00 EUR, optional",
+                "planner 0.02 EUR writer 0.02 EUR",
+                "gather done 1 turn, 0.02 EUR enrich failed empty 0 turns, 0.00 EUR, optional",
                 "Attempt 1, with 1 of 1 continuation used",
                 "charge differs The runtime charged 0.02 EUR",
             ],
@@ -235,10 +235,10 @@ def test_the_queue_is_oldest_first(told):
 def test_cost_is_summed_and_compared(told):
     page = told.read("/cost?agent=auditing")
 
-    assert "Spent 0.033 EUR" in page
+    assert "Spent 0.03 EUR" in page
     assert "anthropic/claude-haiku-4-5 0.015 0.02 +0.005" in page
     assert re.search(
-        r"outside accounting.* anthropic/claude-sonnet-4-5 \$3.00 / \$15.00 \$0.018", page
+        r"outside accounting.* anthropic/claude-sonnet-4-5 \$3.00 / \$15.00 \$0.02", page
     )
     assert "missing" not in page
     assert listed_runs(told.page("/cost"))[:3] == ["eventful", "order-1042", "invoices-q4"]

@@ -27,9 +27,16 @@ def test_ordinary_text_in_any_script_is_left_alone():
 
 @pytest.mark.parametrize(
     ("amount", "text"),
-    [(0, "0.00"), (1, "0.000001"), (-5000, "-0.005"), ("1234.500000", "1,234.50")],
+    [
+        (0, "0.00"),
+        (1, "0.000001"),
+        (-5000, "-0.005"),
+        ("1234.500000", "1,234.50"),
+        (14_999, "0.01"),
+        (999_995_000, "1,000.00"),
+    ],
 )
-def test_money_is_exact(amount, text):
+def test_money_has_two_decimals_unless_it_is_smaller(amount, text):
     assert money(amount) == text
 
 

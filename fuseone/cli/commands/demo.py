@@ -4,6 +4,7 @@ import getpass
 import logging
 import os
 import shlex
+import shutil
 import signal
 import threading
 import time
@@ -17,12 +18,13 @@ from fuseone.cli.commands import serve
 from fuseone.cli.demo.agent import ScriptedAgent
 from fuseone.cli.demo.scripts import AGENT, SCRIPTS
 from fuseone.cli.demo.shop import Shop
-from fuseone.cli.local import data_option, operate
+from fuseone.cli.local import data_option, explained, operate
 from fuseone.client import FuseOneError, Gate
 from fuseone.service.access.sessions import make_link
 from fuseone.service.access.tokens import NewToken, create_token
 from fuseone.service.callers import OPERATOR
 from fuseone.service.core import Service
+from fuseone.service.settings import Settings
 
 _DAY_S = 86_400
 
@@ -39,6 +41,7 @@ _DAY_S = 86_400
 @click.pass_context
 def command(context: click.Context, port: int) -> None:
     logging.getLogger("fuseone").setLevel(logging.ERROR)  # the summary says who waits
+    _use_own_pack()
     failed = threading.Event()
     with TemporaryDirectory(prefix="fuseone-demo-") as folder:
         arguments = (f"http://127.0.0.1:{port}", Shop(Path(folder)), failed)
@@ -48,6 +51,17 @@ def command(context: click.Context, port: int) -> None:
         finally:
             if failed.is_set():
                 context.exit(1)
+
+
+def _use_own_pack() -> None:
+    """The editor saves to a copy of the starter pack, which is kept for the next demo."""
+    if not os.environ.get("FUSEONE_POLICIES"):
+        with explained():
+            settings = Settings.from_environment()
+            settings.data.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not (own := settings.data / "demo-policies").exists():
+                shutil.copytree(settings.policies, own)
+        os.environ["FUSEONE_POLICIES"] = str(own)
 
 
 def _beside_the_server(url: str, shop: Shop, failed: threading.Event) -> None:
@@ -88,6 +102,7 @@ def _show(url: str, shop: Shop) -> None:
     click.echo(
         f"\nApprove or resume a run in the browser, and the agent goes on with it.\n"
         f"Its emails land in {shop.outbox}\n"
+        f"The editor saves its policy in {os.environ['FUSEONE_POLICIES']}\n"
         f"The keys and the trail are kept in {data}\n\n"
         f"To call the API yourself, for a day:\n\n"
         f"  export FUSEONE_URL={shlex.quote(url)} FUSEONE_TOKEN={token}\n\n"

@@ -1,15 +1,13 @@
 """The policy editor. A draft lives only in its form, which carries every file of the pack."""
 
-from io import BytesIO
 from typing import Any
-from zipfile import ZipFile
 
 from litestar import Response
 
-from fuseone.api.responses import download
 from fuseone.console.handlers import action, screen
 from fuseone.console.periods import PERIODS, days_of
 from fuseone.console.rendering import render
+from fuseone.console.screens.policies import download_pack
 from fuseone.console.visit import Visit
 from fuseone.gate.errors import ConflictError, InvalidError, ProblemError
 from fuseone.policy.diagnostics import PackError
@@ -17,6 +15,7 @@ from fuseone.service.policies import editing
 from fuseone.service.policies.editing import File, Review
 from fuseone.service.policies.pack_folder import is_writable
 from fuseone.service.policies.previews import preview_replay
+from fuseone.service.policies.versions import get_version
 
 
 class Editor:
@@ -53,14 +52,17 @@ class Editor:
             self.files.setdefault(added, editing.checked(added, File("")))
         self.files = {name: editing.checked(name, file) for name, file in self.files.items()}
         if action == "download":
-            return self._download()
+            return download_pack(editing.texts_of(self.files), "policies.zip")
         service, who = self.visit.service, self.visit.who
         review = await editing.review_draft(who, self.files, testing=action != "add")
         self.shown["review"] = review
         if action == "save":
             return await self._save(review)
         self.shown["differences"] = await editing.draft_changes(service, who, self.files)
-        if action == "replay" and not review.errors:
+        if action in ("replay", "test") and review.errors:
+            what = "history was not replayed" if action == "replay" else "its tests were not run"
+            raise InvalidError("pack_broken", f"The draft has errors, so {what}. See Problems.")
+        if action == "replay":
             texts = editing.texts_of(self.files)
             self.shown["preview"] = await preview_replay(service, who, texts, self.days)
         return self.page()
@@ -81,18 +83,17 @@ class Editor:
             raise
         return self.visit.done("/policies", f"Saved. Version {digest[:12]} is in force.")
 
-    def _download(self) -> Response[Any]:
-        with ZipFile(archive := BytesIO(), "w") as zip:
-            for name, text in editing.texts_of(self.files).items():
-                zip.writestr(name, text)
-        return download(archive.getvalue(), "policies.zip", "application/zip")
-
 
 @screen("/policies/edit")
 async def open_editor(visit: Visit) -> Response[str]:
+    service, who = visit.service, visit.who
     editor = Editor(visit, {"days": visit.query("days")})
     try:
-        editor.files = await editing.open_draft(visit.service, visit.who)
+        editor.files = await editing.open_draft(service, who)
+        if digest := visit.query("restore"):
+            editor.files = editing.restored(editor.files, await get_version(service, who, digest))
+            differences = await editing.draft_changes(service, who, editor.files)
+            editor.shown |= {"restoring": digest, "differences": differences}
     except PackError as error:
         raise ConflictError("pack_unreadable", str(error)) from None
     return editor.page()

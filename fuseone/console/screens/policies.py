@@ -1,9 +1,14 @@
 """The policy in force, the questions that it asks, its earlier versions, and their differences."""
 
+from collections.abc import Mapping
+from io import BytesIO
 from time import time
+from typing import Any
+from zipfile import ZipFile
 
 from litestar import Response
 
+from fuseone.api.responses import download
 from fuseone.console.handlers import screen
 from fuseone.console.periods import PERIODS, days_of
 from fuseone.console.visit import Visit
@@ -24,7 +29,9 @@ async def in_force(visit: Visit) -> Response[str]:
 async def history(visit: Visit) -> Response[str]:
     listed = await versions.list_versions(visit.service, visit.who, visit.query("before"))
     latest = visit.service.ledger.latest.digest
-    return visit.page("policies/versions.html", listed=listed, latest=latest)
+    return visit.page(
+        "policies/versions.html", listed=listed, latest=latest, newest=not visit.query("before")
+    )
 
 
 @screen("/policies/questions")
@@ -49,6 +56,20 @@ async def version(visit: Visit, digest: str) -> Response[str]:
     return await _page(visit, policy, with_source=True)
 
 
+@screen("/policies/{digest:str}/download")
+async def version_files(visit: Visit, digest: str) -> Response[Any]:
+    visit.who.require_everywhere("author", "auditor")
+    policy = await versions.get_version(visit.service, visit.who, digest)
+    return download_pack(policy.sources, f"policies-{digest[:12]}.zip")
+
+
+def download_pack(texts: Mapping[str, str], filename: str) -> Response[Any]:
+    with ZipFile(archive := BytesIO(), "w") as zip:
+        for name, text in texts.items():
+            zip.writestr(name, text)
+    return download(archive.getvalue(), filename, "application/zip")
+
+
 async def _page(visit: Visit, policy: Policy, *, with_source: bool) -> Response[str]:
     service, days = visit.service, days_of(visit.query("days"), default=30)
     return visit.page(
@@ -65,4 +86,4 @@ async def _page(visit: Visit, policy: Policy, *, with_source: bool) -> Response[
     )
 
 
-HANDLERS = [in_force, questions, history, changes, version]
+HANDLERS = [version_files, in_force, questions, history, changes, version]

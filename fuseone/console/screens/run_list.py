@@ -14,6 +14,7 @@ from fuseone.gate.checks.registry import PURPOSES
 from fuseone.gate.errors import InvalidError
 from fuseone.gate.explain import STOPS, WARNINGS
 from fuseone.gate.state import Status
+from fuseone.policy.globs import is_glob
 from fuseone.service.reports.listing import RunFilter, list_runs
 
 _FILTERS = ("search", "agent", "status", "tainted")
@@ -44,7 +45,7 @@ def _choices(visit: Visit, asked: dict[str, str]) -> dict[str, list[tuple[str, s
         "status": get_args(Status),
         "stop": STOPS,
         "rule": (*PURPOSES, *sorted(policy.rules)),
-        "tool": sorted(policy.tools),
+        "tool": sorted(name for name in policy.tools if not is_glob(name)),
         "warning": WARNINGS,
         "waits_for": ("person", "provider", "tool", "sleep"),
     }

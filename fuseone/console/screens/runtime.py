@@ -11,6 +11,7 @@ from fuseone.console.forms import Form, filled, submit
 from fuseone.console.handlers import action, screen
 from fuseone.console.visit import Visit
 from fuseone.gate.errors import ConflictError, InvalidError
+from fuseone.policy.globs import is_glob
 from fuseone.service.access.tokens import names_of
 from fuseone.service.erasure.retention import get_backlog
 from fuseone.service.evidence.log import LogStatus, log_status
@@ -67,7 +68,7 @@ async def _show(
         backlog=await get_backlog(service, who),
         halts=in_force,
         names=await names_of(service, {halt.actor for halt in in_force}),
-        targets=_targets(visit),
+        targets=await _targets(visit),
         typed=typed or {},
         error=error,
     )
@@ -79,14 +80,19 @@ def _lags(log: LogStatus) -> bool:
     )
 
 
-def _targets(visit: Visit) -> list[tuple[str, str]]:
-    policy = visit.service.ledger.latest
-    return [
-        ("", "Choose…"),
-        ("everything", "Everything"),
-        *((f"agent {name}", f"The agent {name}") for name in sorted(policy.agents)),
-        *((f"tool {name}", f"The tool {name}") for name in sorted(policy.tools)),
-    ]
+async def _targets(visit: Visit) -> list[tuple[str, str]]:
+    """Open runs may still use what today's policy has dropped."""
+    if not visit.who.has("admin"):
+        return []
+    service, latest = visit.service, visit.service.ledger.latest
+    policies = [latest, *await halts.policies_in_use(service.reports, service.ledger.policies)]
+    named = {("agent", name) for policy in policies for name in policy.agents}
+    named |= {("tool", name) for policy in policies for name in policy.tools if not is_glob(name)}
+    targets = [("", "Choose…"), ("everything", "Everything")]
+    for scope, name in sorted(named):
+        dropped = name not in (latest.tools if scope == "tool" else latest.agents)
+        targets.append((f"{scope} {name}", f"The {scope} {name}{' (open runs only)' * dropped}"))
+    return targets
 
 
 @action("/runtime/halts")

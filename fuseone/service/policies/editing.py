@@ -13,10 +13,12 @@ from fuseone.policy.diagnostics import Diagnostic, errors_in, quoted
 from fuseone.policy.loading import (
     MAX_FILE_BYTES,
     compile_pack,
+    is_test,
     normalised,
     pack_digest,
     read_folder,
 )
+from fuseone.policy.model import Policy
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
 from fuseone.service.policies import pack_folder
@@ -79,6 +81,13 @@ async def open_draft(service: Service, who: Caller) -> dict[str, File]:
     who.require_everywhere("author")
     texts = await asyncio.to_thread(read_folder, service.settings.policies)
     return {name: File(text, _digest(text)) for name, text in texts.items() if text.strip()}
+
+
+def restored(files: Files, version: Policy) -> dict[str, File]:
+    """The draft with a version's files in place of its own. Its tests stay."""
+    emptied = {name: "" for name in files if not is_test(name)}
+    texts = {name: file.text for name, file in files.items()} | emptied | dict(version.sources)
+    return {name: File(texts[name], files.get(name, File("")).base) for name in sorted(texts)}
 
 
 async def review_draft(who: Caller, files: Files, *, testing: bool) -> Review:

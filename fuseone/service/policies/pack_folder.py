@@ -7,13 +7,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-import fuseone
+from fuseone import shipped
 from fuseone.gate.errors import ConflictError
 
 
 def is_writable(folder: Path) -> bool:
-    """A pack inside the installed package counts as read-only, since an upgrade replaces it."""
-    if folder.resolve().is_relative_to(Path(fuseone.__file__).resolve().parent):
+    """A pack that ships with FuseOne counts as read-only, since an upgrade replaces it."""
+    if folder.resolve().is_relative_to(shipped.POLICIES.resolve()):
         return False
     # The mode is asked too, because root may write where its owner has said that nobody should.
     return os.access(folder, os.W_OK) and bool(folder.stat().st_mode & 0o222)

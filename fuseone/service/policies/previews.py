@@ -17,6 +17,7 @@ EXAMPLES = 20  # of each rule
 class Group(Struct):
     rule: str
     count: int
+    errors: int  # how many of them are `rule_error`
     examples: list[Change]
 
 
@@ -47,6 +48,11 @@ async def _preview(
         report = await audit_decisions(service, who, scope)
     else:
         report = await replay_draft(service, who, texts, scope)
-    groups = [Group(rule, len(all), all[:EXAMPLES]) for rule, all in report.by_rule().items()]
+    groups = [
+        Group(
+            rule, len(all), sum(each.replayed.code == "rule_error" for each in all), all[:EXAMPLES]
+        )
+        for rule, all in report.by_rule().items()
+    ]
     counts = (report.runs, report.decisions, len(report.changes), report.unknown)
     return Preview(days, *counts, report.complete, groups, dict(report.monitored))

@@ -7,9 +7,12 @@ from msgspec import Struct
 from fuseone.gate.draft import Draft
 from fuseone.gate.errors import InvalidError, NotFoundError
 from fuseone.gate.requests import Name, Request, Text
+from fuseone.policy.model import Policy
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
 from fuseone.store.append.unit_of_work import UnitOfWork
+from fuseone.store.database import Source
+from fuseone.store.policies import PolicyCache
 from fuseone.store.queries.runs import policies_of_open_runs
 from fuseone.trail import acts
 
@@ -59,10 +62,13 @@ async def set_halt(service: Service, who: Caller, request: NewHalt) -> HaltView:
     return await service.act(who, operation)
 
 
+async def policies_in_use(source: Source, cache: PolicyCache) -> list[Policy]:
+    return [await cache.get(digest) for digest in await policies_of_open_runs(source)]
+
+
 async def _require_known(work: UnitOfWork, scope: Scope, name: str) -> None:
     """A misspelt halt would stop nothing. Open runs may still be under earlier policies."""
-    digests = await policies_of_open_runs(work)
-    policies = [work.latest, *[await work.ledger.policies.get(digest) for digest in digests]]
+    policies = [work.latest, *await policies_in_use(work, work.ledger.policies)]
     declared = [policy.tools if scope == "tool" else policy.agents for policy in policies]
     if not any(name in each for each in declared):
         valid = sorted({known for each in declared for known in each})
