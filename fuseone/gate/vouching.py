@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 
 from fuseone.gate.findings import Call, DecisionContext, Finding
 from fuseone.gate.state import RunState, Vouch
+from fuseone.policy.hosts import host_of
 from fuseone.policy.model import RANK, Agent, Policy, Tool
-from fuseone.policy.shapes import SHAPES, links, spelt_links
+from fuseone.policy.results import items_within
+from fuseone.policy.shapes import SHAPES, links, mail_domain, sites, spelt_links
 from fuseone.policy.vouching import SECRETS, Needs, Source, Target, Voucher
 from fuseone.trail.digests import Digests
 from fuseone.trail.parts import Effect
@@ -24,7 +26,9 @@ MAX_INPUT_CHARACTERS = 100_000
 MAX_CALL_BYTES = 262_144
 MAX_CONTENT_BYTES = 2_097_152  # an input or a result
 
-_LINK = "$link"  # no kind in a policy can have this name
+# No kind in a policy can have these names.
+_LINK = "$link"
+_HOST = "$host"
 
 
 class _Claim(NamedTuple):
@@ -35,6 +39,19 @@ class _Claim(NamedTuple):
     kind: str
     value: str | None  # absent where the argument holds something that names nothing
     sources: Sequence[Source] = ("input",)
+    by_host: bool = False
+
+
+def _host(url: str) -> str | None:
+    found = host_of(url)
+    return f"{found.name}:{found.port}" if found else None
+
+
+def _hosts(text: str) -> Iterator[str]:
+    return filter(None, map(_host, sites(text)))
+
+
+_INPUT_SHAPES = {**SHAPES, _HOST: _hosts, _LINK: spelt_links}
 
 
 def _mark(digests: Digests, source: Source, kind: str, value: str) -> str:
@@ -73,7 +90,7 @@ def input_marks(policy: Policy, agent: Agent, content: Json, digests: Digests) -
     return _sealed(
         _mark(digests, "input", kind, value)
         for kind in kinds
-        for value in SHAPES.get(kind, spelt_links)(text)
+        for value in _INPUT_SHAPES[kind](text)
     )
 
 
@@ -84,7 +101,8 @@ def _input_kinds(policy: Policy, agent: Agent) -> list[str]:
         if needs := tool and tool.vouching and tool.vouching.needs:
             kinds |= {each.kind for each in needs.targets.values() if "input" in each.sources}
             kinds |= {_LINK, "quoted"} if needs.title else {_LINK}
-    return [kind for kind in (*SHAPES, _LINK) if kind in kinds]
+            kinds |= {_HOST for each in needs.targets.values() if each.by_host}
+    return [kind for kind in _INPUT_SHAPES if kind in kinds]
 
 
 def result_marks(tool: Tool, result: Json, digests: Digests) -> tuple[str, ...]:
@@ -99,7 +117,8 @@ def result_marks(tool: Tool, result: Json, digests: Digests) -> tuple[str, ...]:
 
 
 def _recorded(voucher: Voucher, result: Any) -> Iterator[str]:
-    for record in _follow(result, voucher.within):
+    within = voucher.within
+    for record in items_within(result, within) if voucher.json else _follow(result, within):
         if _meets(record, voucher):
             for found in _follow(record, voucher.field):
                 yield from filter(None, map(_name, found if isinstance(found, dict) else [found]))
@@ -170,7 +189,8 @@ def _claims(tool: Tool, needs: Needs, arguments: dict[str, Any]) -> Iterator[_Cl
     for name, target in needs.targets.items():
         for item in _items(arguments.get(name)):
             aimless = False
-            yield _Claim("unvouched", name, target.kind, _target_of(item, target), target.sources)
+            value = _target_of(item, target)
+            yield _Claim("unvouched", name, target.kind, value, target.sources, target.by_host)
     if aimless:
         title = _name(arguments.get(needs.title)) if needs.title else None
         yield _Claim("unvouched", needs.title or next(iter(needs.targets)), "quoted", title)
@@ -181,7 +201,9 @@ def _claims(tool: Tool, needs: Needs, arguments: dict[str, Any]) -> Iterator[_Cl
         rest = _beside_target(value, needs.targets.get(name))
         shown, written = (name, rest) if name in declared else (None, {name: rest})
         for text in _strings(written, keys=True):
-            yield from (_Claim("unvouched_link", shown, _LINK, link) for link in links(text))
+            for link in links(text):
+                if mail_domain(link) not in needs.mail_domains:
+                    yield _Claim("unvouched_link", shown, _LINK, link)
 
 
 def _target_of(item: Any, target: Target) -> str | None:
@@ -202,10 +224,14 @@ def _vouching_step(claim: _Claim, ctx: DecisionContext) -> int | None:
     if claim.value is None:
         return None
     marks = [_mark(ctx.digests, source, claim.kind, claim.value) for source in claim.sources]
+    sources = list(claim.sources)
+    if claim.by_host and (host := _host(claim.value)):
+        marks.append(_mark(ctx.digests, "input", _HOST, host))
+        sources.append("input")
     facts = [ctx.facts.get(Vouch, mark) for mark in marks]
     # Release 1.0.0 sealed marks for every message, also in runs that are still open.
     last_trusted = ctx.state.tainted_by if hears_outsiders(ctx.state, ctx.revision) else None
-    for source, fact in zip(claim.sources, facts, strict=True):
+    for source, fact in zip(sources, facts, strict=True):
         if fact and not (source == "input" and last_trusted and fact.step > last_trusted):
             return fact.step
     return None

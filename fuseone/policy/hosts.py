@@ -29,12 +29,9 @@ class Host(NamedTuple):
 
 
 def host_of(url: str) -> Host | None:
-    """None where the text is no http or https URL that every parser reads alike."""
+    """With its port. None where the text is no http or https URL that every parser reads alike."""
     found = _read(url)
-    if found is None:
-        return None
-    name, port, usual = found
-    return Host(name, None if port == usual else port)
+    return Host(*found[:2]) if found else None
 
 
 def _read(url: str) -> tuple[str, int, int] | None:

@@ -19,6 +19,8 @@ _URL = re.compile(
     rf"https?://\S+|(?:www\.{_HOST}[a-z]{{2,}}|{_HOST}(?:com|org|net|edu|gov|io))(?:[:/?#]\S*)?",
     re.ASCII | re.IGNORECASE,
 )
+# As a host fence reads a host, it may hold an underscore.
+_SITE = re.compile(_URL.pattern.replace("[a-z0-9-]", "[a-z0-9_-]"), _URL.flags)
 _HANDLE = re.compile(r"[@#]\w[\w.-]*")
 _QUOTED = re.compile(
     r"""(?<!\w)(?:
@@ -55,9 +57,18 @@ def _emails(text: str) -> Iterator[str]:
     return filter(_EMAIL.fullmatch, _tokens(text))
 
 
-def _urls(text: str) -> Iterator[str]:
-    for url in filter(_URL.fullmatch, _tokens(text.replace("](", " "))):  # a Markdown link's too
+def mail_domain(token: str) -> str | None:
+    return token.rpartition("@")[2].lower() if _EMAIL.fullmatch(token) else None
+
+
+def _urls(text: str, shape: re.Pattern[str] = _URL) -> Iterator[str]:
+    for url in filter(shape.fullmatch, _tokens(text.replace("](", " "))):  # a Markdown link's too
         yield from _spellings(url)
+
+
+def sites(text: str) -> Iterator[str]:
+    """The URLs whose hosts vouch under `match: host`."""
+    return _urls(text, _SITE)
 
 
 def _spellings(url: str) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from fuseone.policy.diagnostics import nearest, quoted
 from fuseone.policy.fences import by_argument, main_value, read_argument
 from fuseone.policy.nodes import Node
-from fuseone.policy.shapes import SHAPES
+from fuseone.policy.shapes import SHAPES, mail_domain
 
 Source = Literal["input", "created", "record"]
 
@@ -16,6 +16,7 @@ SECRETS = "secrets"  # the label that ends vouching in a run
 
 _SOURCES: tuple[Source, ...] = ("input", "created", "record")
 _RESULT_SOURCES = _SOURCES[1:]
+_MATCHES = ("whole", "host")
 _KIND = "[a-z][a-z0-9_]*"
 _TEXT = {"type": "string"}
 
@@ -29,13 +30,19 @@ def _one_or_more(item: dict[str, Any]) -> dict[str, Any]:
     return {"anyOf": [item, {"type": "array", "items": item}]}
 
 
-_TARGET_KEYS = {"kind": _TEXT, "from": _one_or_more({"enum": list(_SOURCES)}), "field": _TEXT}
+_TARGET_KEYS = {
+    "kind": _TEXT,
+    "from": _one_or_more({"enum": list(_SOURCES)}),
+    "field": _TEXT,
+    "match": {"enum": list(_MATCHES)},
+}
 _NEEDS_KEYS = {
     "targets": {
         "type": "object",
         "additionalProperties": {"anyOf": [_TEXT, _object(_TARGET_KEYS, "kind")]},
     },
     "title": _TEXT,
+    "mail_domains": _one_or_more(_TEXT),
 }
 _VOUCHER_KEYS = {
     "kind": _TEXT,
@@ -43,6 +50,7 @@ _VOUCHER_KEYS = {
     "as": {"enum": list(_RESULT_SOURCES)},
     "within": _TEXT,
     "where": {"type": "object"},
+    "json": {"type": "boolean"},
 }
 
 VOUCHING_KEYS: dict[str, dict[str, Any]] = {
@@ -65,12 +73,14 @@ class Target:
     kind: str
     sources: tuple[Source, ...]
     field: str | None  # where the argument holds objects: the member that names it
+    by_host: bool = False  # any URL on the host and port of one in the input will do
 
 
 @dataclass(frozen=True, slots=True)
 class Needs:
     targets: Mapping[str, Target]
     title: str | None  # the argument that the input must quote, in a call with no target
+    mail_domains: frozenset[str] = frozenset()  # whose addresses the other arguments may hold
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +92,7 @@ class Voucher:
     field: tuple[str, ...]
     within: tuple[str, ...]  # the way from the result to its records
     where: Mapping[str, str]
+    json: bool = False  # the result may be JSON inside a string or an MCP text block
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,16 +119,24 @@ def _read_needs(tool: Node, node: Node) -> Needs | None:
     if (effect := _effect_of(tool)) in ("destructive", "financial"):
         hint = "what cannot be undone needs a person, or a grant"
         node.key.error(f"a {effect} tool cannot be vouched for", hint)
-    title = node.get("title")
+    title, domains = node.get("title"), node.get("mail_domains")
     needs = Needs(
         by_argument(tool, node.get("targets"), _read_target),
         read_argument(tool, title) if title else None,
+        frozenset(map(_read_domain, domains.items() if domains else ())),
     )
     if needs.targets or needs.title:
         return needs
     hint = "add `targets: {ARGUMENT: KIND}`, or `title: ARGUMENT`"
     node.key.error("'if_vouched' names nothing to be vouched for", hint)
     return None
+
+
+def _read_domain(node: Node) -> str:
+    domain = (node.text() or "").lower()
+    if domain and mail_domain(f"a@{domain}") is None:
+        node.error(f"{quoted(domain)} is not a mail domain", "write it as example.com")
+    return domain
 
 
 def _read_kind(node: Node | None) -> str:
@@ -128,7 +147,7 @@ def _read_kind(node: Node | None) -> str:
 
 
 def _read_target(node: Node) -> Target:
-    kind = _read_kind(main_value(node, "kind", "from", "field"))
+    kind = _read_kind(main_value(node, "kind", "from", "field", "match"))
     listed, field = node.get("from"), node.get("field")
     # Unless the author says more, only what no stranger had a hand in.
     sources: list[Source] = ["input", "created"] if kind in SHAPES else ["created"]
@@ -137,7 +156,12 @@ def _read_target(node: Node) -> Target:
         if kind and "input" in sources and kind not in SHAPES:
             hint = f"an id never comes from prose; {nearest(kind, SHAPES, 'kind that does')}"
             listed.error(f"a run's input cannot vouch for the kind {quoted(kind)}", hint)
-    return Target(kind, tuple(sources), field.text() if field else None)
+    match = node.get("match")
+    by_host = bool(match and match.choice(_MATCHES) == "host")
+    if match and by_host and (kind != "url" or "input" not in sources):
+        hint = "it needs `kind: url`, and `input` among its sources"
+        match.error("`match: host` compares a URL with those in the run's input", hint)
+    return Target(kind, tuple(sources), field.text() if field else None, by_host)
 
 
 def _read_voucher(tool: Node, node: Node) -> Voucher | None:
@@ -152,7 +176,8 @@ def _read_voucher(tool: Node, node: Node) -> Voucher | None:
         given.error("a read creates nothing", "write `as: record`")
     wanted = {member: _read_wanted(value) for member, value in (where.entries() if where else [])}
     way, within = _read_way(field), _read_way(node.get("within"))
-    return Voucher(_read_kind(kind), source, way, within, wanted) if source else None
+    as_json = bool((flag := node.get("json")) and flag.flag())
+    return Voucher(_read_kind(kind), source, way, within, wanted, as_json) if source else None
 
 
 def _read_wanted(node: Node) -> str:
