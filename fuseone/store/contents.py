@@ -1,20 +1,10 @@
 """Reading content back. Nothing here is cached, so what is erased is gone at once."""
 
-from cryptography.exceptions import InvalidTag
-
 from fuseone.gate.draft import split_ref
 from fuseone.store.append.unit_of_work import UnitOfWork
-from fuseone.store.keys import RunKey
+from fuseone.store.keys import decrypt
 from fuseone.trail.kinds import ContentErased
 from fuseone.trail.seal import Step, read_step
-
-
-def decrypt(key: RunKey | None, ref: str, ciphertext: bytes) -> bytes | None:
-    """All content is decrypted here. None where the key is gone or the bytes are damaged."""
-    try:
-        return key.decrypt(ref, ciphertext) if key else None
-    except InvalidTag:
-        return None
 
 
 async def read_content(work: UnitOfWork, ref: str) -> bytes | None:

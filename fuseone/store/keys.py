@@ -42,9 +42,13 @@ class RunKey:
     def encrypt(self, ref: str, plain: bytes) -> bytes:
         return _encrypt(self._cipher, plain, ref)
 
-    def decrypt(self, ref: str, sealed: bytes) -> bytes:
-        """Raises InvalidTag if the bytes were changed or belong to another ref."""
-        return _decrypt(self._cipher, sealed, ref)
+
+def decrypt(key: RunKey | None, ref: str, sealed: bytes) -> bytes | None:
+    """All content is decrypted here. None if the key is gone, or the bytes are not that ref's."""
+    try:
+        return _decrypt(key._cipher, sealed, ref) if key else None
+    except InvalidTag:
+        return None
 
 
 class Secrets(msgspec.Struct, omit_defaults=True):

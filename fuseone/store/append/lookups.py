@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from fuseone.gate.draft import Note
 from fuseone.store.append.unit_of_work import UnitOfWork
-from fuseone.store.contents import decrypt
 from fuseone.store.database import Source
+from fuseone.store.keys import decrypt
 from fuseone.trail.money import LARGEST_SEALED
 from fuseone.trail.parts import Link
 from fuseone.trail.values import Json

@@ -2,12 +2,10 @@
 
 from collections import OrderedDict
 from collections.abc import Collection
-from contextlib import suppress
 from operator import attrgetter
 from time import time_ns
 from typing import Any, LiteralString
 
-from cryptography.exceptions import InvalidTag
 from msgspec import Struct
 from psycopg.rows import TupleRow
 
@@ -18,7 +16,7 @@ from fuseone.store import mirrors
 from fuseone.store.append.content_cache import ContentCache
 from fuseone.store.append.loader import Loader, load
 from fuseone.store.database import Connection, Database, Parameters, fetch
-from fuseone.store.keys import Keys, RunKey
+from fuseone.store.keys import Keys, RunKey, decrypt
 from fuseone.store.policies import NO_POLICY, PolicyCache
 from fuseone.trail.acts import INSTALLATION
 from fuseone.trail.values import Json
@@ -185,8 +183,8 @@ class UnitOfWork:
         columns = [[seq for _, seq, _ in places], [field for _, _, field in places]]
         for seq, field, ciphertext in await self.fetch(_CONTENTS, [*columns, run.state.id]):
             ref = f"{run.state.id}.{seq}.{field}"
-            with suppress(InvalidTag):
-                found[ref] = content = StoredContent(Json(run.key.decrypt(ref, ciphertext)))
+            if text := decrypt(run.key, ref, ciphertext):
+                found[ref] = content = StoredContent(Json(text))
                 cache.put((ref, erasures), content)
         return found
 

@@ -7,9 +7,8 @@ from typing import LiteralString
 
 from psycopg.rows import TupleRow
 
-from fuseone.store.contents import decrypt
 from fuseone.store.database import Connection, Parameters, connect, fetch
-from fuseone.store.keys import Keys, KeysError, RunKey
+from fuseone.store.keys import Keys, KeysError, RunKey, decrypt
 
 PAGE_ROWS = 500
 

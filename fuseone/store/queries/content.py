@@ -8,9 +8,8 @@ from sqlalchemy import literal
 from sqlmodel import and_, col, exists, func, select, tuple_
 
 from fuseone.gate.draft import split_ref
-from fuseone.store.contents import decrypt
 from fuseone.store.database import Source
-from fuseone.store.keys import Keys, RunKey
+from fuseone.store.keys import Keys, RunKey, decrypt
 from fuseone.store.queries.sql import among, every, execute, pick, rows, unnest
 from fuseone.store.queries.steps import STEP
 from fuseone.store.tables import ContentRow, NotableRow, RunRow, StepRow

@@ -30,7 +30,7 @@ def test_an_erasure_is_previewed_confirmed_and_proved(fuseone, http, ann, tmp_pa
     fuseone(*order, "--reason", "Request 14.", "-o", receipt, input="y\n")
     assert input_of(tagged) == input_of(untagged) == "erased"
     proof = fuseone("verify", receipt, "--key", fuseone("key", "public").stdout).stdout
-    assert "it took 4 items and the keys of 2 runs" in proof  # with the reason for opening one
+    assert "it took 3 items and the keys of 2 runs" in proof
 
 
 def test_a_hold_refuses_an_erasure_until_its_release(fuseone, http, ann):

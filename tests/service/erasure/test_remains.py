@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from fuseone.store.keys import Keys, KeysError
+from fuseone.store.keys import Keys, KeysError, decrypt
 from tests.bench.filling import bench_installation
 from tests.support.driving import ok
 from tests.support.embedded import command, embedded
@@ -26,7 +26,7 @@ def test_a_backup_opens_an_erased_run_until_the_wrapping_key_is_retired(install,
 
         def read_backup():
             key = Keys(installation.settings.keys).run_key("ann", wrapped)
-            return key.decrypt("ann.1.input", ciphertext)
+            return decrypt(key, "ann.1.input", ciphertext)
 
         assert read_backup() == b'"Ann\'s question"'
 
