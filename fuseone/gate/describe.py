@@ -1,13 +1,17 @@
 """From states and steps to what callers are shown."""
 
 from msgspec import UNSET, Raw
+from msgspec.structs import replace
 
+from fuseone.gate.advice import advise
+from fuseone.gate.checks.ceiling import explain_limit, own_figures
 from fuseone.gate.commands.approving import may_cover_tool
 from fuseone.gate.commands.asking import Ruling
-from fuseone.gate.commands.family import totals
+from fuseone.gate.commands.family import shared_limits, totals
 from fuseone.gate.decide import UNDECLARED_TOOL
+from fuseone.gate.default_ceilings import cost_of_items
 from fuseone.gate.draft import Draft, World
-from fuseone.gate.explain import STOPS, WARNINGS, explain, explain_stop
+from fuseone.gate.explain import WARNINGS, explain, explain_stop
 from fuseone.gate.state import Approval, Question, RunState, StageState
 from fuseone.gate.views import (
     AgentView,
@@ -25,7 +29,7 @@ from fuseone.gate.views import (
 from fuseone.policy.diagnostics import quoted
 from fuseone.policy.model import Agent, Policy, Tool
 from fuseone.trail.money import to_decimal, to_short
-from fuseone.trail.parts import Limit, Link
+from fuseone.trail.parts import Cause, Limit, Link
 from fuseone.trail.seal import read_body, to_time
 
 IDLE_AFTER_MS = 15 * 60_000
@@ -70,7 +74,7 @@ def describe_run(run: Draft, world: World) -> RunView:
         id=state.id,
         agent=state.agent,
         status=state.status,
-        stop=describe_stop(state),
+        stop=describe_stop(run, world),
         tainted=state.tainted_by is not None,
         ceilings=CeilingsView(
             to_decimal(ceilings.cost_micros),
@@ -82,7 +86,7 @@ def describe_run(run: Draft, world: World) -> RunView:
         spend=_spend(run, world),
         currency=state.currency,
         policy=state.policy,
-        summary=summarise(state, run.now_ms),
+        summary=summarise(state, run.now_ms) + _used_up(run, world),
         warnings=state.all_warnings,
         waits_for=state.waits_for,
         idle=is_idle(state, run.now_ms),
@@ -130,7 +134,7 @@ def _calculation(state: RunState) -> str | None:
     if state.items is None:
         return None
     items, allowance = state.items
-    product = -(-items * allowance * 5 // 4)
+    product = cost_of_items(items, allowance)
     cap = state.ceilings.cost_micros
     capped = f", capped at {to_short(cap)}" if cap < product else ""
     times = "\N{MULTIPLICATION SIGN}"
@@ -145,17 +149,35 @@ def _stage(stage: StageState, state: RunState) -> StageView:
     return StageView(stage.name, status, stage.turns, to_decimal(stage.cost_micros), empty)
 
 
-def describe_stop(state: RunState) -> StopView | None:
-    stop = state.stop
+def describe_stop(run: Draft, world: World) -> StopView | None:
+    stop = run.state.stop
     if stop is None:
         return None
-    limit, remedy = stop.ceiling, STOPS[stop.code][1]
-    if limit and limit.budget:
-        remedy = "Raise the budget in the policy or wait for its next period, then resume the run."
-    elif limit and limit.run not in (None, state.id):
-        remedy = f"Raise the ceiling of run {limit.run}, then resume this run."
-    reason, ceiling = explain_stop(stop, state.id), describe_limit(limit) if limit else None
-    return StopView(stop.code, stop.step, reason, remedy, stop.because, ceiling, stop.stall)
+    cause = stop.cause or Cause()
+    return StopView(
+        stop.code,
+        stop.step,
+        explain_stop(stop, run.state.id),
+        advise(stop, run, world),
+        stop.because,
+        describe_limit(stop.ceiling) if stop.ceiling else None,
+        stop.stall,
+        cause.stage,
+        cause.model and cause.model.partition("/")[0],
+        cause.error,
+        cause.content,
+    )
+
+
+def _used_up(run: Draft, world: World) -> str:
+    """Warns of a ceiling that will park a running run, above all one that was just resumed."""
+    state = run.state
+    if state.ended or state.stop:
+        return ""
+    own = (Limit(axis, *each, 0) for axis, each in own_figures(state).items() if each[1] >= each[0])
+    shared = (each for each in shared_limits(run, world) if each.spent >= each.limit)
+    limit = next(own, None) or next(shared, None)
+    return f" {explain_limit(limit, state.id)} Work that needs more parks the run." if limit else ""
 
 
 def describe_limit(limit: Limit) -> LimitView:
@@ -207,7 +229,7 @@ def describe_approval(
 ) -> ApprovalView:
     decided = question.decided
     assert decided, "a question that asks a person keeps its decision"
-    limit = decided.ceiling
+    limit, state = decided.ceiling, replace(state, stage=question.stage)
     return ApprovalView(
         id=f"{state.id}.{approval.step}",
         run=state.id,
@@ -230,6 +252,9 @@ def describe_approval(
         remaining=to_decimal(max(limit.limit - limit.spent, 0)) if limit else None,
         expires_at=to_time(approval.due_ms) if approval.due_ms else None,
         decided_by=approval.decided_by,
+        participant=question.participant,
+        stage=question.stage,
+        next_stage=policy.agents[state.agent].stage_after(question.stage),
         scope=approval.scope if approval.status == "approved" else None,
     )
 

@@ -24,6 +24,7 @@ class Draft(Fold):
         "content_bytes",
         "contents",
         "digests",
+        "names",
         "now_ms",
         "policy",
         "revision",
@@ -44,6 +45,7 @@ class Draft(Fold):
         self.digests = digests  # absent once the run is erased
         self.policy = policy
         self.actor = actor
+        self.names: Mapping[str, str] = {}  # of principals, by id; in a policy test the id is one
         self.revision = REVISION  # replay sets it to that of the step in hand
         self.now_ms = max(now_ms, state.last_ms)  # a run's times never go back, though clocks do
         self.steps: list[Step] = []

@@ -6,29 +6,35 @@ from fuseone.gate.findings import Explained
 from fuseone.gate.state import RunState, Stop
 from fuseone.policy.model import Policy
 from fuseone.trail.kinds import GateDecided
+from fuseone.trail.parts import Cause
 
 # Stop code -> what happened, and what to do next.
 STOPS = {
-    "ceiling_reached": ("{ceiling}", "Resume the run with a higher ceiling, or cancel it."),
+    "ceiling_reached": (
+        "{ceiling}",
+        "An approver can resume the run with a higher {axis} ceiling, or cancel it.",
+    ),
     "investigation_stalled": (
         "{stall}",
-        "Read the repeated result, then resume the run with a note, or cancel it.",
+        "An approver can read the repeated result, then resume the run and `tell` the model what "
+        "to do instead, or cancel it.",
     ),
     "no_action": (
         "The model answered with text where an action was due.",
-        "Read its output, then resume the run or cancel it.",
+        "An approver can read its output. Then resume the run, with a `tell` for the model if it "
+        "needs one, or cancel it.",
     ),
     "provider_failed": (
-        "The model's provider failed, and the caller is not retrying.",
+        "The model's provider failed{failure}, and the caller is not retrying.",
         "Resume the run when the provider is back, or after mending its key or model name.",
     ),
     "spend_refused": (
         "Going on past the spending threshold was refused, or nobody answered in time.",
-        "Resume the run to let it go on up to its ceilings, or cancel it.",
+        "An approver can resume the run to let it go on up to its ceilings, or cancel it.",
     ),
     "continuations_used": (
         "The run has used all its automatic continuations.",
-        "Retry the run to start a new attempt, or cancel it.",
+        "An approver can retry the run to start a new attempt, or cancel it.",
     ),
     "stage_failed": ("A required stage failed.", "Mend the cause, then start a successor."),
     "agent_failed": (
@@ -36,7 +42,10 @@ STOPS = {
         "Mend the cause, then start a successor.",
     ),
     "cancelled": ("The run was cancelled.", "Start a successor to take up its work."),
-    "parent_cancelled": ("Its parent was cancelled or failed.", "See the parent run."),
+    "parent_cancelled": (
+        "Its parent was cancelled or failed.",
+        "See the parent run, whose successor can start a new child for this work.",
+    ),
     "succeeded": ("A successor took over from this run.", "See the successor."),
     "erased": ("The run was cancelled in order to be erased.", "Start a new run."),
 }
@@ -47,6 +56,7 @@ WARNINGS = {
     "cost_differs": "the runtime's charge differs from ours",
     "partial_turn": "a turn was cut short",
     "stage_failed": "a stage failed",
+    "stage_empty": "a required stage ended without a model turn",
     "stage_skipped": "a required stage was never reached",
     "outcome_unknown": "the outcome of a call or turn is unknown",
 }
@@ -58,9 +68,13 @@ def explain_stop(stop: Stop, run: str) -> str:
         f"({stop.stall.size} bytes, {stop.stall.cache_hits} from a cache)."
     )
     ceiling = stop.ceiling and explain_limit(stop.ceiling, run)
-    return STOPS[stop.code][0].format(
-        ceiling=ceiling, stall=stall or "A tool kept repeating itself."
+    cause = stop.cause or Cause()
+    sentence = STOPS[stop.code][0].format(
+        ceiling=ceiling,
+        stall=stall or "A tool kept repeating itself.",
+        failure=f" ({cause.model}: {cause.error})" if cause.model else "",
     )
+    return f"{sentence} It stopped in the stage {cause.stage}." if cause.stage else sentence
 
 
 def explain(
@@ -70,6 +84,7 @@ def explain(
     if decided.verdict == "park":
         cited = state.stop if state.stop and state.stop.step in decided.because else None
         stop = cited or Stop(decided.code, 0, ceiling=decided.ceiling)
-        return f"{explain_stop(stop, state.id)} The run is parked until a person resumes it."
+        acts = "retries" if stop.code == "continuations_used" else "resumes"
+        return f"{explain_stop(stop, state.id)} The run is parked until a person {acts} it."
     reason, it = REASONS.get(decided.code, decided.code), Explained(decided, state, policy, later)
     return it.fill(reason) if isinstance(reason, str) else reason(it)

@@ -48,6 +48,7 @@ def start(
         data,
         stages=tuple(stage.name for stage in agent.stages),
         continues=agent.continuations is not None,
+        continues_for=data.items if agent.continuations and run.revision >= 2 else None,
         vouches=_marks(run, agent, input, data.vouches) if trusted else (),
     )
 

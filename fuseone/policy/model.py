@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from fnmatch import fnmatchcase
 from functools import cached_property
+from itertools import pairwise
 from typing import Literal
 
 from fuseone.policy.conditions import Condition, Screen
@@ -102,6 +103,10 @@ class Agent:
 
     def stage(self, name: str | None) -> Stage | None:
         return next((stage for stage in self.stages if stage.name == name), None)
+
+    def stage_after(self, name: str | None) -> str | None:
+        names = [stage.name for stage in self.stages]
+        return next((later for before, later in pairwise(names) if before == name), None)
 
 
 @dataclass(frozen=True, slots=True)

@@ -59,6 +59,8 @@ def notable(step: Step) -> Notable | None:
     data = step.data
     if type(data) not in NOTABLE and step.run != INSTALLATION:
         return None
+    if isinstance(data, kinds.ProviderFailed) and data.cancelled:  # it says nothing of an outage
+        return None
     name = data.ref if isinstance(data, ReasonKept) else getattr(data, "provider", None)
     return Notable(
         step.run, step.seq, data.kind, to_time(step.at_ms), name, getattr(data, "code", None)

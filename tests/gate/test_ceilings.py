@@ -164,9 +164,9 @@ def test_refusing_the_threshold_parks_the_run_until_it_is_resumed():
 
 def test_an_approval_does_not_lift_a_ceiling():
     run = a_run(unattended="read", ceilings={"cost": 1})
-    run.answers(run.asks("email")).spent("1")
+    run.answers(run.asks("pay")).spent("1")
 
-    assert run.asks("email").verdict == "park"
+    assert run.asks("pay").verdict == "park"
 
 
 def test_the_last_continuation_ends_before_the_turns_ceiling_that_was_made_to_fit_it():
@@ -197,12 +197,12 @@ def test_a_spent_allowance_continues_with_its_own_settlement():
     assert (continued.data.used_up, continued.data.cost_micros) == ("allowance", 10**6)
 
 
-def test_an_overrun_of_tokens_closes_admission_to_calls_too():
+def test_an_overrun_of_tokens_closes_admission_to_paid_calls_too():
     run = a_run(ceilings={"tokens": 10})
 
-    assert run.turns(usage={"input_tokens": 10}).asks("lookup").verdict == "allow"
+    assert run.turns(usage={"input_tokens": 10}).asks("pay").verdict == "allow"
     assert (
-        a_run(ceilings={"tokens": 10}).turns(usage={"input_tokens": 11}).asks("lookup").verdict
+        a_run(ceilings={"tokens": 10}).turns(usage={"input_tokens": 11}).asks("pay").verdict
         == "park"
     )
 

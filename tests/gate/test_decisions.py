@@ -188,7 +188,7 @@ def test_another_model_is_refused_before_anything_is_held():
     assert (refused.code, refused.reason[-11:]) == ("model_not_allowed", "acme/small.")
     assert not run.steps("budget_reserved")
     run.world.token_models = ("other/*",)
-    assert "other/*" in run.asks_turn("small").reason
+    assert "No model is allowed by both" in run.asks_turn("small").reason
 
 
 def test_a_pack_may_block_models_with_no_rate():

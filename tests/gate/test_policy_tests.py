@@ -18,7 +18,7 @@ agents:
     tools: ['*']
     stages: [{name: one, stops_when: answered.look > 0}, {name: two}, {name: three}]
 rules:
-  night: {tools: [mail], when: now.getHours() >= 22 && caller != 'ops', then: block}
+  night: {tools: [mail], when: now.getHours() >= 22 && caller_name != 'ops', then: block}
   watched: {tools: [pay], then: ask, mode: monitor}
 rates: {models: {p/m: {input: 1000000, output: 0}}}
 """

@@ -57,7 +57,7 @@ def test_an_optional_failure_is_stepped_over_and_the_summary_says_so():
 
 
 def test_finishing_early_says_that_a_stage_was_never_reached():
-    assert staged().finished().view.warnings == ("stage_skipped",)
+    assert staged().turns().finished().view.warnings == ("stage_skipped",)
 
 
 def test_cancelling_leaves_finished_work_and_its_spend():

@@ -179,7 +179,11 @@ class Run:
 
     def resumed(self, actor="ann", new_attempt=False, **fields):
         return self.by(
-            actor, steering.resume, body(requests.Resume, **fields), new_attempt=new_attempt
+            actor,
+            steering.resume,
+            body(requests.Resume, **fields),
+            self.world,
+            new_attempt=new_attempt,
         )
 
     def messaged(self, content="hi", **fields):

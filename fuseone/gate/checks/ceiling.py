@@ -28,9 +28,15 @@ def own_figures(state: RunState) -> dict[Axis, tuple[int, int, int]]:
 
 def check_call(case: CallCase, ctx: DecisionContext) -> list[Finding]:
     needs: dict[Axis, int] = {"cost": case.hold_micros, "calls": 1, "steps": STEPS_OF_A_RELEASE}
-    if ctx.state.tokens > ctx.state.ceilings.tokens:
-        needs["tokens"] = 0  # a call uses none, but an overrun closes all admission
-    return _check_room(needs, ctx)
+    free = ctx.revision >= 2 and _is_free(case, ctx.state)
+    if not free and ctx.state.tokens > ctx.state.ceilings.tokens:
+        needs["tokens"] = 0  # a call uses none, but an overrun closes all paid work
+    return _check_room(needs, ctx, free)
+
+
+def _is_free(case: CallCase, state: RunState) -> bool:
+    """A tool that declares no cost, and yet has cost money in this run, may do so again."""
+    return not (case.hold_micros or case.tool.cost_micros or case.tool.name in state.charging)
 
 
 def check_turn(case: TurnCase, ctx: DecisionContext) -> list[Finding]:
@@ -39,7 +45,9 @@ def check_turn(case: TurnCase, ctx: DecisionContext) -> list[Finding]:
     return [*_check_continuations(ctx), *_check_room(needs, ctx)]
 
 
-def _check_room(needs: Mapping[Axis, int], ctx: DecisionContext) -> list[Finding]:
+def _check_room(
+    needs: Mapping[Axis, int], ctx: DecisionContext, free: bool = False
+) -> list[Finding]:
     figures = own_figures(ctx.state)
     crossed = []
     for axis, estimate in needs.items():
@@ -51,6 +59,9 @@ def _check_room(needs: Mapping[Axis, int], ctx: DecisionContext) -> list[Finding
             limit.limit, limit.spent, limit.held, needs[limit.axis]
         ):
             crossed.append(replace(limit, estimate=needs[limit.axis]))
+    if crossed and free:
+        # A shared budget closes to all: across runs, nothing is known of which tools charge.
+        crossed = [each for each in crossed if each.axis != "cost" or each.budget]
     if not crossed:
         return []
     reached = [each for each in crossed if _crosses(each.limit, each.spent, 0, each.estimate)]
@@ -89,10 +100,16 @@ def invocation_used_up(agent: Agent, state: RunState) -> Literal["turns", "allow
     return invocation.used_up
 
 
+def continuations_left(agent: Agent, state: RunState) -> bool:
+    """Each item has an invocation and the agent's continuations of its own."""
+    allowed, invocation = agent.continuations, state.invocation
+    if not (allowed and invocation):
+        return True
+    return invocation.continuation + 1 < (allowed.max + 1) * invocation.items
+
+
 def _check_continuations(ctx: DecisionContext) -> list[Finding]:
-    allowed, invocation = ctx.agent.continuations, ctx.state.invocation
-    last = allowed and invocation and invocation.continuation >= allowed.max
-    if last and invocation_used_up(ctx.agent, ctx.state):
+    if invocation_used_up(ctx.agent, ctx.state) and not continuations_left(ctx.agent, ctx.state):
         return [Finding("park", "ceiling", "continuations_used")]
     return []
 

@@ -3,6 +3,7 @@
 from fnmatch import fnmatchcase
 
 from fuseone.gate.findings import CallCase, Check, DecisionContext, Explained, Finding, TurnCase
+from fuseone.gate.model_lists import allowed_by_both
 from fuseone.policy.model import RANK
 
 
@@ -39,9 +40,14 @@ def check_model(case: TurnCase, ctx: DecisionContext) -> Finding | None:
 
 
 def _explain_model(it: Explained) -> str:
-    outside = it.decided.outside
-    models = (outside and outside.token_models) or it.policy.agents[it.state.agent].models
-    return f"That model is not allowed here. Allowed: {', '.join(models)}."
+    outside, agent = it.decided.outside, it.policy.agents[it.state.agent]
+    token = (outside and outside.token_models) or it.decided.token_allows
+    if models := allowed_by_both(token, agent.models if agent.mode == "enforce" else ()):
+        return f"That model is not allowed here. Allowed: {', '.join(models)}."
+    return (
+        f"No model is allowed by both the token and the agent {agent.name}. "
+        "Use another token, or have an author change the agent's `models`."
+    )
 
 
 CHECK = Check(
@@ -60,6 +66,9 @@ CHECK = Check(
         "stages_over": "The run's last stage has ended, so it can only finish.",
         "effect_too_high": "{tool} has a greater effect than this agent may ever have.",
         "model_not_allowed": _explain_model,
-        "model_unpriced": "That model has no rate, and the policy blocks such models.",
+        "model_unpriced": (
+            "That model has no rate, and the policy blocks such models. "
+            "Use one that is listed under `rates`."
+        ),
     },
 )

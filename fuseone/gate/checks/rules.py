@@ -16,6 +16,7 @@ def situation_of(
     tool: str = "",
     effect: str = "",
     args: object = None,
+    caller_name: str = "",
 ) -> Situation:
     spend = {
         "cost_micros": state.cost_micros,
@@ -38,6 +39,7 @@ def situation_of(
         tool=tool,
         effect=effect,
         args=args,
+        caller_name=caller_name,
         content=content,
     )
 
@@ -92,7 +94,9 @@ def _evaluate(
     if not rules:
         return []
     arguments = call.arguments.value
-    situation = situation_of(ctx.state, content, ctx.caller, ctx.now_ms, tool, effect, arguments)
+    situation = situation_of(
+        ctx.state, content, ctx.caller, ctx.now_ms, tool, effect, arguments, ctx.caller_name
+    )
     screen = ctx.policy.screens.get(tool)
     cleared = screen.cleared(situation) if screen else ()
     found, lacking = [], None

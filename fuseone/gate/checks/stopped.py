@@ -24,8 +24,8 @@ CHECK = Check(
     name="run",
     purpose="Refuses everything in a run that has stopped.",
     reasons={
-        "run_finished": "The run has finished.",
-        "run_failed": "The run has failed.",
-        "run_cancelled": "The run was cancelled.",
+        "run_finished": "The run has finished. Further work needs a new run.",
+        "run_failed": "The run has failed. Further work needs a successor or a new run.",
+        "run_cancelled": "The run was cancelled. Further work needs a successor or a new run.",
     },
 )

@@ -23,7 +23,15 @@ def _explain_threshold(it: Explained) -> str:
     limit = it.decided.ceiling
     assert limit
     spent, left = to_short(limit.spent), to_short(max(limit.limit - limit.spent, 0))
-    return f"The run has spent {spent} and has {left} left. A person must agree to go on."
+    stage, then = it.state.stage, it.policy.agents[it.state.agent].stage_after(it.state.stage)
+    onward = f" with the stage {stage}" * bool(stage) + f", and then {then}" * bool(then)
+    return f"The run has spent {spent} and has {left} left. A person must agree to go on{onward}."
+
+
+def _explain_parent(it: Explained) -> str:
+    link = it.decided.outside and it.decided.outside.threshold
+    whose = f"run {link.run}, which this one spends from," if link else "the parent run"
+    return f"A person has yet to agree that {whose} may spend more. Ask again once they have."
 
 
 CHECK = Check(
@@ -33,6 +41,6 @@ CHECK = Check(
     always_enforced=True,
     reasons={
         "threshold_reached": _explain_threshold,
-        "parent_threshold": "A person has yet to agree that the parent run may spend more.",
+        "parent_threshold": _explain_parent,
     },
 )

@@ -1,7 +1,7 @@
 """Answering an approval, and what happens when time runs out."""
 
 from fuseone.gate.checks.approval import NEVER_COVERED, covered_rules
-from fuseone.gate.commands.reporting import park
+from fuseone.gate.commands.ending import park
 from fuseone.gate.commands.steering import judge_own_run
 from fuseone.gate.draft import Draft
 from fuseone.gate.errors import ConflictError, InvalidError, NotFoundError

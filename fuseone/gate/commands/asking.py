@@ -9,11 +9,12 @@ from msgspec.structs import replace
 from fuseone.gate import interpreting
 from fuseone.gate.checks.approval import terms_of
 from fuseone.gate.checks.autonomy import ALLOWED
-from fuseone.gate.checks.ceiling import invocation_used_up
+from fuseone.gate.checks.ceiling import continuations_left, invocation_used_up
 from fuseone.gate.checks.halt import HALTED
 from fuseone.gate.checks.identity import skip
 from fuseone.gate.checks.reach import lists_model
 from fuseone.gate.checks.stopped import check_stopped
+from fuseone.gate.commands.ending import park
 from fuseone.gate.commands.family import (
     earlier_outside,
     identity_in,
@@ -219,6 +220,7 @@ def decision_context(
         outside,
         latest,
         run.revision,
+        caller_name=run.names.get(run.actor, run.actor),
     )
 
 
@@ -252,6 +254,8 @@ def _seal_decision(
         unreadable=finding.unreadable,
         outside=_worth_sealing(ctx.outside, finding),
         trace=world.trace,
+        tells=(*decision.tells, *state.tells),
+        token_allows=world.token_models if finding.code == "model_not_allowed" else (),
         revision=ctx.revision,
         **question,
     )
@@ -268,8 +272,8 @@ def _seal_decision(
         run.seal(
             kinds.ApprovalRequested(id, rules, run.agent.approval_expiry_s, effect, terms=terms)
         )
-    elif finding.verdict == "park" and state.stop is None:
-        run.seal(kinds.RunParked(finding.code, (step,), finding.ceiling))
+    elif finding.verdict == "park":
+        park(run, kinds.RunParked(finding.code, (step,), finding.ceiling))
     return Ruling(decided, step, hold_micros=decision.hold_micros, matched=decision.matched)
 
 
@@ -319,11 +323,11 @@ def _restated(run: Draft, id: str, finding: Finding, tool: str | None) -> kinds.
 
 
 def _continue_if_due(run: Draft) -> None:
-    invocation, allowed = run.state.invocation, run.agent.continuations
-    if not (invocation and allowed) or check_stopped(run.state):
+    invocation = run.state.invocation
+    if invocation is None or check_stopped(run.state):
         return
     used_up = invocation_used_up(run.agent, run.state)
-    if used_up and invocation.continuation < allowed.max:
+    if used_up and continuations_left(run.agent, run.state):
         number, cost_micros = invocation.continuation + 1, max(invocation.cost_micros, 0)
         run.seal(kinds.RunContinued(number, used_up, invocation.turns, cost_micros))
 

@@ -1,12 +1,15 @@
-"""The three ways in which a run ends."""
+"""How a run stops: it parks, or it ends in one of three ways."""
 
 from typing import Literal
+
+from msgspec.structs import replace
 
 from fuseone.gate.draft import Draft, World
 from fuseone.gate.errors import ConflictError
 from fuseone.gate.state import Approval
 from fuseone.trail import kinds
 from fuseone.trail.acts import SERVICE
+from fuseone.trail.parts import Cause
 from fuseone.trail.values import Json
 
 
@@ -16,8 +19,9 @@ def require_going(run: Draft, *, parked: bool = False) -> None:
     if state.ended:
         raise ConflictError(f"run_{state.ended}", f"Run {state.id} is already {state.ended}.")
     if state.stop and not parked:
+        act = "Retry" if state.stop.code == "continuations_used" else "Resume"
         raise ConflictError(
-            "run_parked", f"Run {state.id} is parked ({state.stop.code}). Resume or cancel it."
+            "run_parked", f"Run {state.id} is parked ({state.stop.code}). {act} or cancel it."
         )
 
 
@@ -82,9 +86,24 @@ def _close(run: Draft, current_stage: Literal["done", "failed"], world: World) -
         run.seal(kinds.ApprovalDecided(approval, "withdraw"), SERVICE)
     for stage in run.state.stages:
         if stage.status == "running":
-            run.seal(kinds.StageEnded(stage.name, current_stage, "run_ended"))
+            empty = current_stage == "done" and took_no_turn(run, stage.name)
+            run.seal(kinds.StageEnded(stage.name, current_stage, "run_ended", empty=empty))
         elif stage.status == "pending":
             run.seal(kinds.StageEnded(stage.name, "skipped", "run_ended"))
+
+
+def took_no_turn(run: Draft, name: str) -> bool:
+    """Whether the stage is a required one in which the model was never asked."""
+    stage = run.agent.stage(name)
+    turns = sum(each.turns for each in run.state.stages if each.name == name)
+    return bool(stage and not stage.optional and not turns)
+
+
+def park(run: Draft, parked: kinds.RunParked) -> None:
+    state = run.state
+    if not (state.stop or state.ended):
+        cause = replace(parked.cause or Cause(), stage=state.stage) if state.stage else parked.cause
+        run.seal(replace(parked, cause=cause))
 
 
 def _wake_parent(run: Draft, world: World) -> None:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from fuseone.gate import interpreting
 from fuseone.gate.commands.asking import halt_on
-from fuseone.gate.commands.ending import finish
+from fuseone.gate.commands.ending import finish, park
 from fuseone.gate.commands.family import pass_up
 from fuseone.gate.commands.fingerprints import fingerprint
 from fuseone.gate.commands.stages import advance, close_stage
@@ -17,7 +17,7 @@ from fuseone.gate.requests import CallResult, ProviderError, RecordOutcome, Tool
 from fuseone.gate.state import Question
 from fuseone.gate.views import HeartbeatView
 from fuseone.trail import kinds
-from fuseone.trail.parts import Content, Failure, Stall, Usage
+from fuseone.trail.parts import Cause, Content, Failure, Stall, Usage
 from fuseone.trail.seal import to_time
 from fuseone.trail.values import Json
 
@@ -25,6 +25,8 @@ What = Literal["call", "turn"]
 
 MAX_REPORTS = 100
 
+_PROVIDER_FAULTS = ("overloaded", "rate_limited", "rejected_key", "unknown_model", "timeout")
+_CANCELLATIONS = ("cancelled", "canceled", "cancellederror", "aborted", "halted", "not_sent")
 _CODE = re.compile(r"[A-Za-z0-9_.:-]{1,64}")
 
 
@@ -77,6 +79,7 @@ def report_call(run: Draft, id: str, request: CallResult, world: World) -> None:
         converted=request.converted,
         cache_hit=request.cache_hit,
         late=question.outcome != "open",
+        unheld=bool(request.cost or cost) and not tool.cost_micros,
         subjects=run.keep_text("subjects", request.subjects),
         contradicts=contradicts,
     )
@@ -115,12 +118,8 @@ def _park_if_stalled(run: Draft, answered: kinds.ToolAnswered) -> None:
     series, result = interpreting.stall_that_parks(run), answered.result
     if series and result:
         stall = Stall(series.tool, len(series.steps), result.size, series.cache_hits, result.digest)
-        park(run, kinds.RunParked("investigation_stalled", series.steps, stall=stall))
-
-
-def park(run: Draft, parked: kinds.RunParked) -> None:
-    if not (run.state.stop or run.state.ended):
-        run.seal(parked)
+        cause = Cause(content=result.ref)
+        park(run, kinds.RunParked("investigation_stalled", series.steps, stall=stall, cause=cause))
 
 
 def report_turn(run: Draft, id: str, request: TurnResult, world: World) -> None:
@@ -133,13 +132,16 @@ def report_turn(run: Draft, id: str, request: TurnResult, world: World) -> None:
     if request.error:
         failed = _provider_failed(run, id, question, request.error, report)
         step = run.seal(settle(failed, request, question, run.policy.rates))
-        if not request.error.retrying:
-            park(run, kinds.RunParked("provider_failed", (step,)))
+        if not (failed.retrying or failed.cancelled):
+            message = failed.message.ref if failed.message else None
+            cause = Cause(model=question.name, error=failed.code, content=message)
+            park(run, kinds.RunParked("provider_failed", (step,), cause=cause))
         return
     proposed = _proposed(run, id, question, request, report)
     step = run.seal(settle(proposed, request, question, run.policy.rates))
     if request.action == "text":
-        park(run, kinds.RunParked("no_action", (step,)))
+        cause = Cause(content=proposed.output.ref if proposed.output else None)
+        park(run, kinds.RunParked("no_action", (step,), cause=cause))
     elif request.action == "finish":
         _finish_by_turn(run, question, request.output, world)
     advance(run, world)
@@ -173,8 +175,23 @@ def _provider_failed(
     provider, model = question.name.split("/", 1)
     (code, message), late = _code_and_message(run, error), question.outcome == "unknown"
     return kinds.ProviderFailed(
-        id, provider, model, code, report, message, error.retrying, late=late
+        id,
+        provider,
+        model,
+        code,
+        report,
+        message,
+        error.retrying,
+        late=late,
+        cancelled=_was_given_up(run, code),
     )
+
+
+def _was_given_up(run: Draft, code: str) -> bool:
+    """Once a run is cancelled, its workers abort their turns with whatever code their SDK has."""
+    if run.state.ended in ("cancelled", "failed"):
+        return code not in _PROVIDER_FAULTS
+    return code.lower() in _CANCELLATIONS
 
 
 def _finish_by_turn(run: Draft, question: Question, output: Json | None, world: World) -> None:

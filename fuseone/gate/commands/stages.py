@@ -3,7 +3,7 @@
 from typing import Literal
 
 from fuseone.gate.checks.rules import situation_of
-from fuseone.gate.commands.ending import fail, require_going
+from fuseone.gate.commands.ending import fail, require_going, took_no_turn
 from fuseone.gate.draft import Draft, World
 from fuseone.gate.errors import ConflictError, NotFoundError
 from fuseone.gate.records import RunContent
@@ -50,7 +50,8 @@ def _end(
     world: World,
     note: str | None = None,
 ) -> None:
-    step = run.seal(kinds.StageEnded(name, status, cause, run.keep_text("note", note)))
+    empty = status == "done" and took_no_turn(run, name)
+    step = run.seal(kinds.StageEnded(name, status, cause, run.keep_text("note", note), empty))
     stage = run.agent.stage(name)
     if status == "failed" and not (stage and stage.optional):
         fail(run, "stage_failed", world, because=(step,))

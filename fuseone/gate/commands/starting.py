@@ -1,25 +1,21 @@
 """Starting a run: alone, as a child, or as the successor of another."""
 
-from msgspec.structs import replace
-
 from fuseone.gate import interpreting
+from fuseone.gate.commands.children import full_family, refuse_child
 from fuseone.gate.commands.ending import cancel, require_going
 from fuseone.gate.commands.family import inherit, pass_up
 from fuseone.gate.commands.fingerprints import fingerprint
 from fuseone.gate.commands.stages import advance
 from fuseone.gate.commands.steering import ceilings_with, declare_grants, mark_root
+from fuseone.gate.default_ceilings import default_ceilings
 from fuseone.gate.draft import Draft, World
 from fuseone.gate.errors import ConflictError, InvalidError
 from fuseone.gate.records import read_context
 from fuseone.gate.requests import NewCeilings, StartRun, Succeed
 from fuseone.policy.functions import UnreadableError
-from fuseone.policy.model import Agent
 from fuseone.trail import kinds
-from fuseone.trail.money import LARGEST_AMOUNT
-from fuseone.trail.parts import Ceilings, Link, Unreadable
+from fuseone.trail.parts import Link, Unreadable
 from fuseone.trail.values import Json
-
-MAX_FAMILY = 200
 
 
 def start(
@@ -36,13 +32,16 @@ def start(
     agent = run.policy.agents[request.agent]
     parent = world.runs[request.parent] if request.parent else None
     sources = [each for each in (predecessor, parent) if each]
-    if sources and len(world.relatives(sources[0])) + 2 > MAX_FAMILY:
-        raise ConflictError("family_too_large", f"At most {MAX_FAMILY} runs can be linked.")
     context, context_unreadable = _context(request, sources)
+    if predecessor:  # it takes its predecessor's place, so it needs no room among the children
+        refusal = full_family(predecessor, world)
+        if parent and parent.state.ended != "finished":  # children outlive a parent that finishes
+            require_going(parent, parked=True)
+    else:
+        refusal = refuse_child(parent, agent.name, world) if parent else None
+    if refusal:
+        raise refusal
     if parent:
-        require_going(parent, parked=predecessor is not None)
-        if predecessor is None:  # a successor takes its predecessor's place
-            _require_room(parent, world)
         parent.seal(kinds.ChildStarted(run.state.id))
     from_items = request.items and agent.allowance_micros and not _sets_cost(request.ceilings)
     starters = {name for each in sources for name in each.state.starters}
@@ -52,7 +51,9 @@ def start(
         agent.name,
         run.policy.digest,
         run.policy.rates.currency or world.currency,
-        ceilings_with(_default_ceilings(agent, request.items), request.ceilings, agent),
+        ceilings_with(
+            default_ceilings(agent, request.items, run.policy.rates), request.ceilings, agent
+        ),
         fingerprint(run, request),
         input=run.keep("input", request.input),
         external=request.external,
@@ -129,26 +130,3 @@ def _head(run: Draft) -> Link:
 
 def _sets_cost(ceilings: NewCeilings | None) -> bool:
     return ceilings is not None and ceilings.cost is not None
-
-
-def _default_ceilings(agent: Agent, items: int | None) -> Ceilings:
-    if not (items and agent.allowance_micros):
-        return agent.ceilings
-    most = agent.max_ceilings.get("cost", LARGEST_AMOUNT * 1_000_000)
-    return replace(
-        agent.ceilings, cost_micros=min(-(-items * agent.allowance_micros * 5 // 4), most)
-    )
-
-
-def _require_room(parent: Draft, world: World) -> None:
-    if len(parent.state.children) >= parent.agent.max_children:
-        raise ConflictError(
-            "too_many_children",
-            f"Run {parent.state.id} allows {parent.agent.max_children} children (`max_children`).",
-        )
-    for depth, above in enumerate((parent, *world.ancestors(parent)), start=1):
-        if depth > above.agent.max_depth:
-            raise ConflictError(
-                "too_many_levels",
-                f"Run {above.state.id} allows a depth of {above.agent.max_depth} (`max_depth`).",
-            )

@@ -3,9 +3,10 @@
 from msgspec.structs import astuple, replace
 
 from fuseone.gate import interpreting
-from fuseone.gate.checks.ceiling import figure
+from fuseone.gate.checks.ceiling import explain_limit, figure
 from fuseone.gate.commands.ending import require_going
-from fuseone.gate.commands.family import inherit, pass_up
+from fuseone.gate.commands.family import inherit, pass_up, totals
+from fuseone.gate.default_ceilings import AXES, with_another_attempt
 from fuseone.gate.draft import Draft, World
 from fuseone.gate.errors import (
     ConflictError,
@@ -20,11 +21,10 @@ from fuseone.gate.roots import root_mark
 from fuseone.policy.model import Agent
 from fuseone.trail import kinds
 from fuseone.trail.money import to_decimal
-from fuseone.trail.parts import Axis, Ceilings
+from fuseone.trail.parts import Ceilings, Limit
 from fuseone.trail.seal import to_time
 from fuseone.trail.values import Json
 
-AXES: tuple[Axis, ...] = ("cost", "tokens", "turns", "calls", "steps")
 MAX_GRANTS = 64
 MAX_ROOTS = 32
 MAX_SLEEP_MS = 366 * 86_400_000
@@ -75,51 +75,62 @@ def add_message(run: Draft, request: Message, world: World) -> None:
         pass_up(run, world)
 
 
-def resume(run: Draft, request: Resume, *, new_attempt: bool = False) -> None:
+def resume(run: Draft, request: Resume, world: World, *, new_attempt: bool = False) -> None:
     """Lets a parked run go on. New ceilings may also be given to one that is not parked."""
-    require_going(run, parked=True)
     state = run.state
-    current = _with_another_attempt(run) if new_attempt else state.ceilings
+    # Children outlive a parent that has finished, and still draw on its ceilings.
+    if state.ended != "finished" or all(each.state.ended for each in world.descendants(run)):
+        require_going(run, parked=True)
+    current = with_another_attempt(run.agent, state) if new_attempt else state.ceilings
     ceilings = ceilings_with(current, request.ceilings, run.agent)
     code = state.stop.code if state.stop else None
     if code is None and (new_attempt or request.ceilings is None):
         raise ConflictError("run_not_parked", f"Run {state.id} is {state.status}, not parked.")
     if code == "continuations_used" and not new_attempt:
         raise ConflictError("retry_needed", "The run has used its continuations. Retry it instead.")
-    _refuse_lowering(run, ceilings)
     raised = any(
         new > old for new, old in zip(astuple(ceilings), astuple(state.ceilings), strict=True)
     )
     own = False
     if raised or code in ("spend_refused", "continuations_used"):
         own = judge_own_run(run, "raise its ceilings")
+    if state.stop and state.stop.ceiling:
+        _require_way_forward(run, state.stop.ceiling, ceilings, raised, world)
     attempt = state.invocation.attempt + 1 if new_attempt and state.invocation else None
     changed = ceilings if request.ceilings or raised else None
-    run.seal(kinds.RunResumed(changed, attempt, run.keep_text("note", request.note), own))
+    note, tell = run.keep_text("note", request.note), run.keep_text("tell", request.tell)
+    run.seal(kinds.RunResumed(changed, attempt, note, own, tell=tell))
 
 
-def _with_another_attempt(run: Draft) -> Ceilings:
-    """The default turns ceiling has room for one attempt, so it grows with each. No other does."""
-    agent, ceilings, invocation = run.agent, run.state.ceilings, run.state.invocation
-    if not (agent.continuations and invocation):
-        return ceilings
-    each = agent.continuations.turns * (agent.continuations.max + 1)
-    if (agent.ceilings.turns, ceilings.turns) != (each, each * invocation.attempt):
-        return ceilings
-    turns = ceilings.turns + each
-    return replace(ceilings, turns=min(turns, agent.max_ceilings.get("turns", turns)))
+def _require_way_forward(
+    run: Draft, parked_at: Limit, ceilings: Ceilings, raised: bool, world: World
+) -> None:
+    """Refuses new ceilings that leave the run where it parked.
 
-
-def _refuse_lowering(run: Draft, ceilings: Ceilings) -> None:
-    """Whoever lowers the ceiling that parked a run has taken a total for an addition."""
-    limit = run.state.stop and run.state.stop.ceiling
-    if not limit or limit.budget or limit.run not in (None, run.state.id):
+    A resume that raises nothing is let through, since free calls and finishing remain open.
+    """
+    axis, id = parked_at.axis, run.state.id
+    if parked_at.budget:
+        limit = next((each for each in world.budgets if each.budget == parked_at.budget), None)
+    else:
+        limit = totals(world.runs[parked_at.run or id], world)[axis]
+    if limit is None:
         return
-    if astuple(ceilings)[AXES.index(limit.axis)] < limit.limit:
+    if limit.run == id:
+        limit = replace(limit, limit=astuple(ceilings)[AXES.index(axis)])
+        if limit.limit < parked_at.limit:  # a total was taken for an addition
+            raise InvalidError(
+                "ceiling_lowered",
+                f"The run is parked at its {axis} ceiling of {figure(axis, parked_at.limit)}. "
+                "Give a new total above that, not an amount to add.",
+            )
+    limit, used_up = replace(limit, estimate=parked_at.estimate), limit.spent >= limit.limit
+    untouched = limit.limit <= parked_at.limit and limit.spent + limit.estimate > limit.limit
+    if (raised and (used_up or untouched)) or (used_up and axis == "steps"):
         raise InvalidError(
-            "ceiling_lowered",
-            f"The run is parked at its {limit.axis} ceiling of {figure(limit.axis, limit.limit)}. "
-            "Give a new total above that, not an amount to add.",
+            "ceiling_still_reached",
+            f"The run would park again at once. {explain_limit(limit, id)} Raise that one.",
+            axis=axis,
         )
 
 

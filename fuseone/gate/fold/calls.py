@@ -27,13 +27,15 @@ MAX_PARTICIPANTS = 32
 @folds(kinds.GateDecided)
 def _decided(fold: Fold, step: Step, data: kinds.GateDecided) -> None:
     state = fold.state
-    plain = data.code == "allowed" and not (data.would or data.tightened_by)
+    plain = data.code == "allowed" and not (data.would or data.tightened_by or data.tells)
     name = f"{data.provider}/{data.model}" if data.model else data.tool or UNDECLARED
     request = data.request or data.identity or ""
     question = Question(None, step.seq, request, data.identity, name, None if plain else data)
     question.participant = data.participant or step.actor
     question.stage = state.stage
     fold.facts.put(data.id, question)
+    if data.tells:
+        state.tells = ()
     state.rules = with_item(state.rules, data.rule)
     if data.tool:
         state.tools = with_item(state.tools, data.tool)
@@ -209,6 +211,8 @@ def _tool_answered(fold: Fold, step: Step, data: kinds.ToolAnswered) -> None:
             _count_too(fold, question.identity, data.id, state.writes, step.at_ms)
     question.external = data.external
     question.result = data.result.ref if data.result else None
+    if data.unheld:
+        state.charging = with_item(state.charging, data.tool)
     if data.external:
         fold.taint(data.tool)
     note_vouches(fold, data.vouches)

@@ -6,10 +6,11 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from fuseone.gate.state import Facts, RunState
-from fuseone.trail.parts import Data
+from fuseone.trail.parts import Content, Data
 from fuseone.trail.seal import Step
 
 DAY_MS = 86_400_000
+MAX_TELLS = 10
 
 # Days since 1970, agent, kind (`rule`, `tool` or `model`), its name, and what is measured.
 TallyKey = tuple[int, str, str, str, str]
@@ -47,6 +48,11 @@ class Fold:
 
     def warn(self, code: str) -> None:
         self.state.warnings = with_item(self.state.warnings, code)
+
+    def tell(self, words: Content | None) -> None:
+        """Keeps a person's words for the run's next decision."""
+        if words:
+            self.state.tells = (*self.state.tells, words.ref)[-MAX_TELLS:]
 
     def taint(self, through: str) -> None:
         """Outside content came in at the step being applied."""

@@ -25,7 +25,7 @@ def _started(fold: Fold, step: Step, data: kinds.RunStarted) -> None:
     state.context_bytes = data.context.size if data.context else 0
     state.context_unreadable = data.context_unreadable
     if data.continues:
-        state.invocation = Invocation()
+        state.invocation = Invocation(items=data.continues_for or 1)
     if data.external:
         fold.taint("$input")
     note_vouches(fold, data.vouches)
@@ -78,6 +78,8 @@ def _stage_ended(fold: Fold, step: Step, data: kinds.StageEnded) -> None:
     _set_stage(fold, data.stage, data.status)
     if data.status == "failed" and data.cause != "run_ended":
         fold.warn("stage_failed")
+    if data.empty:
+        fold.warn("stage_empty")
 
 
 @folds(kinds.RunSlept)
@@ -99,13 +101,13 @@ def _wake(fold: Fold) -> None:
 
 @folds(kinds.RunContinued)
 def _continued(fold: Fold, step: Step, data: kinds.RunContinued) -> None:
-    attempt = (fold.state.invocation or Invocation()).attempt
-    fold.state.invocation = Invocation(attempt, data.continuation)
+    before = fold.state.invocation or Invocation()
+    fold.state.invocation = Invocation(before.attempt, data.continuation, items=before.items)
 
 
 @folds(kinds.RunParked)
 def _parked(fold: Fold, step: Step, data: kinds.RunParked) -> None:
-    fold.state.stop = Stop(data.code, step.seq, data.because, data.ceiling, data.stall)
+    fold.state.stop = Stop(data.code, step.seq, data.because, data.ceiling, data.stall, data.cause)
 
 
 @folds(kinds.RunResumed)
@@ -118,7 +120,8 @@ def _resumed(fold: Fold, step: Step, data: kinds.RunResumed) -> None:
             state.items = None
         state.ceilings = data.ceilings
     if data.attempt:
-        state.invocation = Invocation(data.attempt)
+        state.invocation = Invocation(data.attempt, items=(state.invocation or Invocation()).items)
+    fold.tell(data.tell)
 
 
 @folds(kinds.RunFinished)

@@ -113,7 +113,7 @@ class Performance:
         stages.end_stage(self.draft, self.draft.state.stage, request, self.world)
 
     def resume(self, values: Values) -> None:
-        steering.resume(self.draft, requests.Resume(**values["resume"]))
+        steering.resume(self.draft, requests.Resume(**values["resume"]), self.world)
 
     def wait(self, values: Values) -> None:
         self.draft.now_ms += values["wait"] * 1000

@@ -1,7 +1,7 @@
 """A recorded run, read again step by step, with each of its questions put to `decide` anew."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import msgspec
 
@@ -29,6 +29,7 @@ class History:
     steps: Sequence[Step]  # from the first
     digests: Digests | None  # absent once the run is erased
     content: Mapping[str, bytes]  # by ref; what is erased is absent
+    names: Mapping[str, str] = field(default_factory=dict)  # of the principals that asked, by id
 
     @property
     def started(self) -> kinds.RunStarted:
@@ -48,6 +49,7 @@ class Reading(Draft):
         state = RunState(history.steps[0].run)
         super().__init__(state, Facts(), history.digests, policy, actor="", now_ms=0)
         self.history = history
+        self.names = history.names
         self.versions = versions
 
     def tally(self, kind: str, name: str, measure: str, amount: int = 1) -> None:

@@ -21,6 +21,7 @@ from fuseone.service.core import Service, is_run_id, no_such_run
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.keys import RunKey
 from fuseone.store.mirrors import decode_state
+from fuseone.store.queries.access import principal_names
 from fuseone.store.queries.content import read_items
 from fuseone.store.queries.runs import StoredRun, active_since, agents_with_runs, read_runs
 from fuseone.store.queries.steps import steps_up_to
@@ -173,9 +174,12 @@ async def _follow(service: Service, replay: Replay, batch: list[list[_Run]]) -> 
     for content in needed:
         if content.size > LARGE_BYTES:
             large.setdefault(split_ref(content.ref)[:2], []).append(content)
+    names = await principal_names(
+        service.reports, {s.actor for each in steps.values() for s in each}
+    )
     held: dict[str, bytes] = {}
     for family in batch:
-        histories = [History(steps[r.state.id], r.digests, plain) for r in family]
+        histories = [History(steps[r.state.id], r.digests, plain, names) for r in family]
         with _intact(family[0].state.id):
             named = {digest for each in histories for digest in policies_named(each.steps)}
             versions = {digest: await service.ledger.policies.get(digest) for digest in named}

@@ -86,11 +86,10 @@ async def read_overview(service: Service, who: Caller, id: str) -> Overview:
     runs = await read_runs(service, who, [id])
     if not runs:
         raise no_such_run()
-    generation = list(runs.values())
-    while ids := [child for each in generation for child in each.state.children]:
-        generation = await _drafts(service, ids)
-        runs |= {each.state.id: each for each in generation}
-    run = runs[id]
+    run, linked = runs[id], list(runs.values())
+    while ids := {relative for each in linked for relative in each.state.relatives} - runs.keys():
+        linked = await _drafts(service, ids)
+        runs |= {each.state.id: each for each in linked}
     children = [runs[child].state for child in run.state.children]
     return Overview(
         run,
@@ -142,7 +141,9 @@ async def read_entries(service: Service, run: Draft, first: int, count: int) -> 
             entry.rule_version = version.digest
             entry.reason = explain(data, run.state, run.policy, version)
         elif isinstance(data, kinds.RunParked):
-            stop = Stop(data.code, entry.seq, ceiling=data.ceiling, stall=data.stall)
+            stop = Stop(
+                data.code, entry.seq, ceiling=data.ceiling, stall=data.stall, cause=data.cause
+            )
             entry.reason = explain_stop(stop, run.state.id)
         elif isinstance(data, kinds.RunFailed | kinds.RunCancelled):
             entry.reason = explain_stop(Stop(data.code, entry.seq), run.state.id)

@@ -19,6 +19,7 @@ from fuseone.service.runs.budgets import shared_budgets
 from fuseone.service.runs.lifecycle import apply
 from fuseone.service.runs.memory import answer_memory
 from fuseone.service.runs.subjects import index_subjects, inherit_subjects
+from fuseone.service.runs.telling import add_tells
 from fuseone.store.append.lookups import claims_on
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.contents import read_content
@@ -34,6 +35,7 @@ async def ask(
 
     async def operation(work: UnitOfWork) -> DecisionView:
         run = await visible_run(work, who, id)
+        run.names = {who.id: who.name}
         world = await world_of(work, who, run)
         if world.latest.has_budgets:
             world.budgets = await shared_budgets(work, run, world)
@@ -77,6 +79,8 @@ async def _describe(work: UnitOfWork, run: Draft, ruling: Ruling) -> DecisionVie
     decided = ruling.decided
     later = await work.ledger.policies.get(decided.tightened_by) if decided.tightened_by else None
     view = describe_ruling(ruling, run, later)
+    if decided.tells:
+        await add_tells(work, view, decided.tells)
     if decided.earlier and decided.earlier.result:
         result = await read_content(work, decided.earlier.result)
         if result is None:

@@ -9,14 +9,16 @@ from msgspec import Raw
 
 from fuseone.gate import requests
 from fuseone.gate.commands import ending, reporting, stages, starting, steering
+from fuseone.gate.commands.children import refuse_child
 from fuseone.gate.describe import describe_run, describe_step
 from fuseone.gate.draft import Draft, World
-from fuseone.gate.errors import ConflictError, ForbiddenError, InvalidError
+from fuseone.gate.errors import ConflictError, ForbiddenError, InvalidError, ProblemError
 from fuseone.gate.views import RunView, StepView
 from fuseone.policy.model import Policy
 from fuseone.service.access.authentication import confirm
 from fuseone.service.callers import Caller, Role
 from fuseone.service.core import Service, visible_run, world_of
+from fuseone.service.runs.budgets import shared_budgets
 from fuseone.service.runs.memory import begin_with_lookup, opening_result
 from fuseone.service.runs.subjects import index_subjects, inherit_subjects
 from fuseone.store.append.unit_of_work import UnitOfWork
@@ -68,7 +70,7 @@ async def start_run(
     who.require("integrator")
     id = request.id or new_run_id()
 
-    async def operation(work: UnitOfWork) -> tuple[RunView, bool]:
+    async def operation(work: UnitOfWork) -> tuple[RunView, bool] | ProblemError:
         await confirm(work, who)
         if request.id and (existing := await work.run(id)):
             if not (who.sees(existing.state.agent) and starting.is_retry(existing, request)):
@@ -81,7 +83,9 @@ async def start_run(
             await work.check_epoch()
         require_agent(work.latest, who, request.agent)
         if request.parent:
-            await work.family(await visible_run(work, who, request.parent))
+            parent = await visible_run(work, who, request.parent)
+            if refusal := refuse_child(parent, request.agent, await world_of(work, who, parent)):
+                return refusal  # raised once its step is committed
         run = work.create(id)
         world = await world_of(work, who, run)
         starting.start(run, request, world)
@@ -94,7 +98,10 @@ async def start_run(
             view.memory = Raw(found.raw)
         return view, True
 
-    return await service.ledger.change(request.parent or id, who.id, operation)
+    started = await service.ledger.change(request.parent or id, who.id, operation)
+    if isinstance(started, ProblemError):
+        raise started
+    return started
 
 
 async def start_successor(
@@ -157,19 +164,25 @@ def require_approver(who: Caller, run: Draft) -> None:
 
 
 async def resume_run(service: Service, who: Caller, id: str, request: requests.Resume) -> RunView:
-    def verb(run: Draft, world: World) -> None:
-        stop = run.state.stop
+    who.require("integrator", "approver")
+
+    async def operation(work: UnitOfWork) -> RunView:
+        run = await visible_run(work, who, id)
+        world, stop = await world_of(work, who, run), run.state.stop
         if request.ceilings or (stop and stop.code not in INTEGRATOR_RESUMES):
             require_approver(who, run)
-        steering.resume(run, request)
+        if stop and stop.ceiling and stop.ceiling.budget:
+            world.budgets = await shared_budgets(work, run, world)
+        steering.resume(run, request, world)
+        return describe_run(run, world)
 
-    return await apply(service, who, ("integrator", "approver"), id, verb)
+    return await service.ledger.change(id, who.id, operation)
 
 
 async def retry_run(service: Service, who: Caller, id: str, request: requests.Resume) -> RunView:
     def verb(run: Draft, world: World) -> None:
         require_approver(who, run)
-        steering.resume(run, request, new_attempt=True)
+        steering.resume(run, request, world, new_attempt=True)
 
     return await apply(service, who, ("integrator", "approver"), id, verb)
 

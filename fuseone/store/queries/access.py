@@ -43,6 +43,12 @@ async def names_of(source: Source, principals: Iterable[str]) -> dict[str, str]:
     return dict(await execute(source, found.where(among(PrincipalRow.id, principals))))
 
 
+async def principal_names(source: Source, ids: Iterable[str]) -> dict[str, str]:
+    """The names that tokens are made under. Unlike those shown for people, they never change."""
+    found = await every(source, select(PrincipalRow).where(among(PrincipalRow.id, list(ids))))
+    return {row.id: row.name for row in found}
+
+
 async def tokens(source: Source, hash: bytes | None = None) -> list[tuple[TokenRow, str]]:
     """All, oldest first, or the one with a hash. Each comes with its principal's name."""
     found = pick(PrincipalRow.name, TokenRow).where(PrincipalRow.id == TokenRow.principal_id)
