@@ -12,7 +12,7 @@ from fuseone.console.forms import Form
 from fuseone.console.handlers import screen
 from fuseone.console.offers import offers
 from fuseone.console.visit import Visit
-from fuseone.gate.commands.steering import AXES
+from fuseone.gate.default_ceilings import AXES
 from fuseone.gate.draft import Draft
 from fuseone.gate.errors import NotFoundError
 from fuseone.service.access.tokens import names_of

@@ -12,7 +12,7 @@ from fuseone.console.handlers import action
 from fuseone.console.screens.run import show_run, standing
 from fuseone.console.visit import Visit
 from fuseone.gate import requests
-from fuseone.gate.commands.steering import AXES
+from fuseone.gate.default_ceilings import AXES
 from fuseone.gate.errors import ConflictError, InvalidError, NotFoundError
 from fuseone.service.reports.trails import read_overview
 from fuseone.service.runs import lifecycle
