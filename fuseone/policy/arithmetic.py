@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from itertools import product
 from math import fmod, isfinite
 from typing import Any
@@ -11,6 +12,10 @@ from cel_expr_python import cel  # type: ignore[import-untyped]
 from fuseone.policy import expressions
 
 _T = cel.Type
+
+# Set while a decision of release 1.0.0 is made again. There a quotient was always a double, and
+# `%` took integers only.
+AS_FIRST_RELEASED: ContextVar[bool] = ContextVar("as_first_released", default=False)
 
 
 def _finite(compute: Callable[..., Any]) -> Callable[..., Any]:
@@ -28,13 +33,16 @@ def _finite(compute: Callable[..., Any]) -> Callable[..., Any]:
 def _divide(dividend: float, divisor: float) -> float:
     """A whole quotient is an int, so that functions such as `substring` take it."""
     quotient = dividend / divisor
-    return int(quotient) if quotient.is_integer() and abs(quotient) < 2**53 else quotient
+    whole = quotient.is_integer() and abs(quotient) < 2**53 and not AS_FIRST_RELEASED.get()
+    return int(quotient) if whole else quotient
 
 
 def _modulo(dividend: float, divisor: float) -> float:
     """As in CEL, and unlike Python, the remainder has the sign of the dividend."""
     if type(dividend) is int and type(divisor) is int:
         return abs(dividend) % abs(divisor) * (-1 if dividend < 0 else 1)
+    if AS_FIRST_RELEASED.get():
+        raise ValueError("not an integer")
     return fmod(dividend, divisor)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from fnmatch import translate
 from typing import Any, TypeVar, get_args
 
-from jsonschema_rs import FancyRegexOptions, ValidationError, Validator, validator_for
+from jsonschema_rs import ValidationError
 
 from fuseone.policy.bash.lists import CommandList
 from fuseone.policy.diagnostics import UNDECLARED, nearest, quoted
@@ -14,14 +14,13 @@ from fuseone.policy.hosts import Host, parse_host
 from fuseone.policy.names import ExceptedNames
 from fuseone.policy.nodes import Node
 from fuseone.policy.paths import Parts, Root, normalise, parse_root
+from fuseone.policy.schemas import Schema
 from fuseone.policy.shell import split_command
 from fuseone.trail.parts import Effect
 
 T = TypeVar("T")
 
 EFFECTS: tuple[Effect, ...] = get_args(Effect)
-_BACKTRACK_LIMIT = 100_000  # for a schema's patterns, which the model's text must not stall
-
 _LOCAL_ROOT = re.compile(r"\$local\.([a-z_]+)")
 
 _TEXTS = {"type": ["string", "array"], "items": {"type": "string"}}
@@ -68,12 +67,6 @@ FENCE_KEYS: dict[str, dict[str, Any]] = {
         "additionalProperties": False,
     },
 }
-
-
-@dataclass(frozen=True, slots=True)
-class Schema:
-    validator: Validator
-    arguments: frozenset[str]  # the names under its `properties`
 
 
 @dataclass(frozen=True, slots=True)
@@ -206,12 +199,8 @@ def _read_schema(node: Node) -> Schema | None:
     if not node.is_mapping:
         node.error("a schema is a mapping", "start with {type: object, properties: {...}}")
         return None
-    schema = node.plain()
-    patterns = FancyRegexOptions(backtrack_limit=_BACKTRACK_LIMIT)
     try:
-        validator = validator_for(
-            schema, validate_formats=True, pattern_options=patterns, offline=True
-        )
+        return Schema(node.plain())
     except ValueError as problem:
         way = problem.instance_path if isinstance(problem, ValidationError) else []
         for member in way:
@@ -220,7 +209,6 @@ def _read_schema(node: Node) -> Schema | None:
         hint = "write JSON Schema 2020-12; a $ref can only point inside the same schema"
         node.error(f"the schema cannot be used: {message}", hint)
         return None
-    return Schema(validator, frozenset(schema.get("properties", ())))
 
 
 def _read_base(node: Node) -> Parts | None:

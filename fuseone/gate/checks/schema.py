@@ -2,10 +2,8 @@
 
 from typing import Any
 
-from jsonschema_rs import ValidationError
-
 from fuseone.gate.findings import CallCase, Check, DecisionContext, Finding
-from fuseone.policy.fences import Schema
+from fuseone.policy.schemas import MAX_STEPS, Schema, TooCostlyError
 
 
 def check_schema(case: CallCase, ctx: DecisionContext) -> Finding | None:
@@ -14,23 +12,18 @@ def check_schema(case: CallCase, ctx: DecisionContext) -> Finding | None:
         return None
     if fences.pin and fences.pin != (call.local and call.local.definition):
         return Finding("block", "schema", "definition_changed")
-    return _validate(fences.schema, call.arguments.value) if fences.schema else None
+    return _validate(fences.schema, call.arguments.value, ctx.revision) if fences.schema else None
 
 
-def _validate(schema: Schema, arguments: Any) -> Finding | None:
+def _validate(schema: Schema, arguments: Any, revision: int) -> Finding | None:
+    # Release 1.0.0 had no limit. This one is past anything that it answered within a deadline.
+    most_steps = MAX_STEPS if revision >= 2 else 1000 * MAX_STEPS
     try:
-        schema.validator.validate(arguments)
-    except ValidationError as error:
-        name = error.instance_path[0] if error.instance_path else _missing(error)
-        declared = str(name) if name in schema.arguments else None
-        return Finding("block", "schema", "invalid_arguments", argument=declared)
-    except ValueError:  # a value that the validator cannot hold, such as a lone surrogate
-        return Finding("block", "schema", "invalid_arguments")
-    return None
-
-
-def _missing(error: ValidationError) -> str | None:
-    return str(error.kind.value) if error.kind.name == "required" else None
+        if schema.fits(arguments, most_steps):
+            return None
+    except TooCostlyError:
+        return Finding("block", "schema", "arguments_too_complex")
+    return Finding("block", "schema", "invalid_arguments", argument=schema.culprit(arguments))
 
 
 CHECK = Check(
@@ -40,6 +33,10 @@ CHECK = Check(
     reasons={
         "invalid_arguments": (
             "The schema of {tool} refuses the call: {argument} is wrong or missing."
+        ),
+        "arguments_too_complex": (
+            "Checking these arguments against the schema of {tool} takes too much work. "
+            "Send fewer or shorter values in each call."
         ),
         "definition_changed": (
             "{tool} is pinned, and its definition was not sent or is not the one that was "

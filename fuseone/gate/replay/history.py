@@ -11,6 +11,7 @@ from fuseone.gate.draft import Draft
 from fuseone.gate.findings import Call, Decision, Turn
 from fuseone.gate.requests import Local
 from fuseone.gate.state import Facts, RunState
+from fuseone.policy.arithmetic import AS_FIRST_RELEASED
 from fuseone.policy.model import Policy
 from fuseone.trail import kinds
 from fuseone.trail.digests import Digests
@@ -68,7 +69,11 @@ class Reading(Draft):
     ) -> Decision:
         ctx = decision_context(self, self.digests or _NO_KEY, outside, later)
         if call:
-            return decide_call(call, ctx)
+            before = AS_FIRST_RELEASED.set(self.revision < 2)
+            try:
+                return decide_call(call, ctx)
+            finally:
+                AS_FIRST_RELEASED.reset(before)
         return decide_turn(Turn(asked.provider or "", asked.model or "", asked.estimate), ctx)
 
     def call_of(self, asked: kinds.GateDecided) -> Call | None:
