@@ -3,18 +3,20 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal, TypedDict
+from typing import Any, NamedTuple, TypedDict, Unpack
 
 from fuseone.client.asynchronous import AsyncRun
 from fuseone.client.errors import ApprovalPendingError
 from fuseone.client.guarding import blocking_run
-from fuseone.client.permits import Exceptions, Turn
+from fuseone.client.permits import Exceptions, Turn, UsageFormat, model_name
 from fuseone.client.run import CallOptions, Run, TurnOptions
 from fuseone.client.values import recordable
 
 _BYTES_PER_TOKEN = 3  # fewer than most text has, so that a hold errs on the high side
+_MAX_PROVIDER_TOOLS = 32
+_READ_NOTHING = ("image_generation", "tool_search", "advisor")  # every other may read outside
 
 
 class AdapterOptions(TypedDict, total=False):
@@ -53,15 +55,74 @@ class Adapter:
         provider = re.sub("[^A-Za-z0-9_.:-]", "-", self.provider or provider).lstrip("_.:-")
         return provider or "unknown", model_name(model) or "unknown"
 
-    def turn_options(self, prompt: "PromptSizes", max_output_tokens: int | None) -> TurnOptions:
-        options = TurnOptions(prompt=prompt.composition, retrying=self.retrying)
+    def ask_turn(
+        self,
+        provider: str,
+        model: str,
+        prompt: "PromptSizes",
+        max_output_tokens: int | None,
+        **given: Unpack[TurnOptions],
+    ) -> "ModelTurn":
+        options = TurnOptions(prompt=prompt.composition, retrying=self.retrying) | given
         if self.participant:
             options["participant"] = self.participant
         # With no bound on the output, the agent's `allowance` is the better guess.
         if max_output_tokens:
             tokens = prompt.total // _BYTES_PER_TOKEN
             options["estimate"] = {"input_tokens": tokens, "output_tokens": max_output_tokens}
-        return options
+        run = self.blocking
+        turn = run.turn(*self.names(provider, model), **options)
+        cap = turn.decision.max_output_tokens
+        is_tighter = cap and (max_output_tokens is None or cap < max_output_tokens)
+        return ModelTurn(run, turn, prompt.total, cap if is_tighter else None)
+
+
+class Used(NamedTuple):
+    """A turn's usage, as near to the provider's own object as the framework lets it be."""
+
+    usage: Mapping[str, Any] | None
+    format: UsageFormat = "fuseone"
+    is_whole: bool = True
+
+
+class ModelTurn(NamedTuple):
+    run: Run
+    permit: Turn
+    prompt_bytes: int
+    output_cap: int | None  # the Gate's, where it is tighter than what the caller asked for
+
+    def withdraw(self) -> None:
+        self.permit.withdraw()
+
+    def report(
+        self,
+        used: Used,
+        output: object,
+        *,
+        calls_tools: bool,
+        provider_tools: Iterable[str] = (),
+        served_model: str | None = None,
+        partial: bool = False,
+    ) -> None:
+        """Text is a reply, since only the owner of the run knows whether the conversation is over.
+        `provider_tools` has a name for each use of a tool that the provider ran."""
+        if not used.usage:  # sizes are a better guess than a hold of nothing
+            sizes = {"input_tokens": self.prompt_bytes, "output_tokens": _size(output)}
+            used = Used({name: n // _BYTES_PER_TOKEN for name, n in sizes.items()}, is_whole=False)
+        uses = Counter(model_name(tool) or "other" for tool in provider_tools)
+        self.permit.report(
+            "call" if calls_tools else "reply",
+            used.usage,
+            output,
+            usage_format=used.format,
+            estimated=not used.is_whole,
+            provider_tools=dict(uses.most_common(_MAX_PROVIDER_TOOLS)),
+            served_model=served_model,
+            partial=partial,
+        )
+        # Before any of the turn's calls is asked about, since what was read has shaped them.
+        if reading := sorted(tool for tool in uses if not tool.startswith(_READ_NOTHING)):
+            self.run.message({"provider_tools": reading}, external=True)
 
 
 class PromptSizes:
@@ -86,34 +147,22 @@ def _size(content: object) -> int:
     return len(text.encode(errors="replace"))
 
 
-def model_name(name: object) -> str | None:
-    """The name as an identifier that the Gate takes."""
-    if not isinstance(name, str):
-        return None
-    return re.sub("[^A-Za-z0-9_$@.:/+-]", "-", name).lstrip(".:/+-")[:128] or None
-
-
-def output_cap(turn: Turn, asked: int | None) -> int | None:
-    """The Gate's cap, where it is tighter than what the caller asked for."""
-    cap = turn.decision.max_output_tokens
-    return cap if cap and (asked is None or cap < asked) else None
-
-
-def action(calls_tools: bool) -> Literal["call", "reply"]:
-    """Text is a reply: only the owner of the run knows whether the conversation is over."""
-    return "call" if calls_tools else "reply"
-
-
 def split_usage(
-    input_tokens: int, cache_read: int, cache_write: int, output: int
-) -> dict[str, int]:
-    """From a framework's counts, whose input includes the cache, to the Gate's own format."""
-    return {
-        "input_tokens": max(input_tokens - cache_read - cache_write, 0),
-        "cache_read_tokens": cache_read,
-        "cache_write_tokens": cache_write,
+    input_tokens: int, output: int, *, read: int, written: int, written_for_an_hour: int = 0
+) -> Used:
+    """From a framework's counts, whose input includes the cache, to the Gate's own format.
+    Frameworks put a zero where the provider sent nothing."""
+    written = max(written, written_for_an_hour)
+    cached = read + written
+    usage = {
+        "input_tokens": input_tokens - cached if cached <= input_tokens else input_tokens,
+        "cache_read_tokens": read,
+        "cache_write_tokens": written - written_for_an_hour,
+        "cache_write_1h_tokens": written_for_an_hour,
         "output_tokens": output,
     }
+    is_whole = input_tokens > 0 and cached <= input_tokens
+    return Used(usage if any(usage.values()) else None, is_whole=is_whole)
 
 
 def pause(pending: ApprovalPendingError) -> dict[str, object]:

@@ -1,18 +1,19 @@
 """The Gate as LangChain middleware, whose parts also fit a hand-built LangGraph graph."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+import re
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, Unpack
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
-from langchain_core.language_models import LanguageModelInput
+from langchain_core.language_models import BaseChatModel, LanguageModelInput
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert_to_messages
 from langchain_core.prompt_values import PromptValue
-from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
+from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig, RunnableLambda
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command, interrupt
 
 from fuseone.client import adapting
-from fuseone.client.adapting import Adapter, AdapterOptions, PromptSizes
+from fuseone.client.adapting import Adapter, AdapterOptions, ModelTurn, PromptSizes, Used
 from fuseone.client.asynchronous import AsyncCall, AsyncTurn
 from fuseone.client.errors import (
     AbortedError,
@@ -20,10 +21,11 @@ from fuseone.client.errors import (
     ApprovalPendingError,
     FuseOneError,
 )
-from fuseone.client.permits import Call, Permit, Turn, running
+from fuseone.client.permits import Call, Permit, running
 from fuseone.client.threads import in_thread
 
-P = TypeVar("P", bound=Permit)
+T = TypeVar("T")
+_AN_HOUR = re.compile(r"'ttl': '1h'")
 ToolOutput = ToolMessage | Command[Any]
 
 
@@ -68,44 +70,44 @@ class GateMiddleware(AgentMiddleware):
     def wrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], ModelResponse]
     ) -> ModelResponse:
-        turn, request = self._turn_for(request)
-        with turn:
-            response = handler(request)
-            _report_turn(turn, response.result)
+        turn, sent = self._turn_for(request)
+        with turn.permit:
+            response = handler(sent)
+            _report_turn(turn, response.result, _prompt_of(request))
             return response
 
     async def awrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
     ) -> ModelResponse:
-        turn, capped = await in_thread(
+        turn, sent = await in_thread(
             lambda: self._turn_for(request), lambda made: made[0].withdraw()
         )
-        async with AsyncTurn(turn):
-            response = await handler(capped)
-            await in_thread(lambda: _report_turn(turn, response.result))
+        async with AsyncTurn(turn.permit):
+            response = await handler(sent)
+            await in_thread(lambda: _report_turn(turn, response.result, _prompt_of(request)))
             return response
 
     def guard_model(
         self, model: Runnable[LanguageModelInput, AIMessage]
     ) -> Runnable[LanguageModelInput, AIMessage]:
         """For a graph's own model node. Bind the tools first."""
+        model, settings = _asking_for_usage(model), getattr(model, "kwargs", {})
 
-        def ask(given: LanguageModelInput) -> tuple[Turn, dict[str, Any]]:
-            bound = getattr(model, "bound", model)
-            return self._turn(bound, None, _messages(given), getattr(model, "kwargs", {}))
+        def ask(given: LanguageModelInput) -> tuple[ModelTurn, dict[str, Any]]:
+            return self._turn(getattr(model, "bound", model), None, _messages(given), settings)
 
         def invoke(given: LanguageModelInput, config: RunnableConfig) -> AIMessage:
             turn, cap = ask(given)
-            with turn:
+            with turn.permit:
                 answer = model.invoke(given, config, **cap)
-                _report_turn(turn, [answer])
+                _report_turn(turn, [answer], (given, settings))
                 return answer
 
         async def ainvoke(given: LanguageModelInput, config: RunnableConfig) -> AIMessage:
             turn, cap = await in_thread(lambda: ask(given), lambda made: made[0].withdraw())
-            async with AsyncTurn(turn):
+            async with AsyncTurn(turn.permit):
                 answer = await model.ainvoke(given, config, **cap)
-                await in_thread(lambda: _report_turn(turn, [answer]))
+                await in_thread(lambda: _report_turn(turn, [answer], (given, settings)))
                 return answer
 
         return RunnableLambda(invoke, ainvoke)
@@ -117,10 +119,12 @@ class GateMiddleware(AgentMiddleware):
             lambda: run.permit(name, arguments, **options), {"tool": name, "arguments": arguments}
         )
 
-    def _turn_for(self, request: ModelRequest) -> tuple[Turn, ModelRequest]:
+    def _turn_for(self, request: ModelRequest) -> tuple[ModelTurn, ModelRequest]:
         settings = request.model_settings
         turn, cap = self._turn(request.model, request.system_prompt, request.messages, settings)
-        return turn, request.override(model_settings=settings | cap)
+        return turn, request.override(
+            model=_asking_for_usage(request.model), model_settings=settings | cap
+        )
 
     def _turn(
         self,
@@ -128,25 +132,21 @@ class GateMiddleware(AgentMiddleware):
         instruction: str | None,
         messages: Sequence[BaseMessage],
         settings: Mapping[str, Any],
-    ) -> tuple[Turn, dict[str, Any]]:
+    ) -> tuple[ModelTurn, dict[str, Any]]:
         """The turn, and the settings that hold the model to the Gate's cap."""
         # The one place where every LangChain model states its provider and name.
         known = model._get_ls_params(**settings) if hasattr(model, "_get_ls_params") else {}
         kind = type(model).__name__
-        names = self._adapter.names(
-            known.get("ls_provider", kind), known.get("ls_model_name", kind)
-        )
+        provider, name = known.get("ls_provider", kind), known.get("ls_model_name", kind)
         parts = ((m.name if isinstance(m, ToolMessage) else None, m.content) for m in messages)
         most = known.get("ls_max_tokens")
-        options = self._adapter.turn_options(PromptSizes(instruction, parts), most)
-        options["wait_s"] = 0
-        turn = _pausing(lambda: self._adapter.blocking.turn(*names, **options), {})
-        cap = adapting.output_cap(turn, most)
+        prompt = PromptSizes(instruction, parts)
+        turn = _pausing(lambda: self._adapter.ask_turn(provider, name, prompt, most, wait_s=0), {})
         setting = "max_output_tokens" if hasattr(model, "max_output_tokens") else "max_tokens"
-        return turn, {setting: cap} if cap else {}
+        return turn, {setting: turn.output_cap} if turn.output_cap else {}
 
 
-def _pausing(ask: Callable[[], P], about: Mapping[str, object]) -> P:
+def _pausing(ask: Callable[[], T], about: Mapping[str, object]) -> T:
     """The value that the graph is resumed with is ignored: only the Gate's answer counts."""
     while True:
         try:
@@ -173,22 +173,73 @@ def _report_call(call: Call, output: ToolOutput) -> None:
         call.report(output.content)
 
 
-def _report_turn(turn: Turn, messages: Sequence[BaseMessage]) -> None:
+def _asking_for_usage(model: Any) -> Any:
+    """An OpenAI-compatible model at another address streams no usage unless it is asked to."""
+    if isinstance(model, RunnableBinding):
+        return model.model_copy(update={"bound": _asking_for_usage(model.bound)})
+    if isinstance(model, BaseChatModel) and getattr(model, "stream_usage", True) is None:
+        return model.model_copy(update={"stream_usage": True})
+    return model
+
+
+def _prompt_of(request: ModelRequest) -> object:
+    return request.system_message, request.messages, request.tools, request.model_settings
+
+
+def _report_turn(turn: ModelTurn, messages: Sequence[BaseMessage], prompt: object) -> None:
     answer = next(message for message in messages if isinstance(message, AIMessage))
-    counts: Mapping[str, Any] = answer.usage_metadata or {}
-    cache = counts.get("input_token_details") or {}
-    usage = adapting.split_usage(
-        counts.get("input_tokens", 0),
-        cache.get("cache_read") or 0,
-        cache.get("cache_creation") or 0,
-        counts.get("output_tokens", 0),
-    )
+    metadata = answer.response_metadata
     turn.report(
-        adapting.action(bool(answer.tool_calls)),
-        usage,
+        _used(answer, prompt),
         {"content": answer.content, "tool_calls": answer.tool_calls},
-        served_model=adapting.model_name(answer.response_metadata.get("model_name")),
+        calls_tools=bool(answer.tool_calls),
+        provider_tools=_provider_tools(answer),
+        served_model=metadata.get("model_name"),
+        partial=metadata.get("finish_reason") == "length",
     )
+
+
+def _used(answer: AIMessage, prompt: object) -> Used:
+    metadata = answer.response_metadata
+    # The provider's own object, where it is kept, says more than LangChain's summary of it.
+    if metadata.get("model_provider") == "anthropic" and metadata.get("usage"):
+        return Used(metadata["usage"], "anthropic")
+    if isinstance(own := metadata.get("token_usage"), dict) and own.get("prompt_tokens"):
+        return Used(own, "openai-chat")
+    counts: Mapping[str, Any] = answer.usage_metadata or {}
+    details = counts.get("input_token_details") or {}
+
+    def count(name: str) -> int:
+        """A service tier goes before the name, as in `priority_cache_read`."""
+        return sum(tokens or 0 for key, tokens in details.items() if key.endswith(name))
+
+    short, long = count("ephemeral_5m_input_tokens"), count("ephemeral_1h_input_tokens")
+    written = max(count("cache_creation"), short + long)
+    if written and not (short or long) and _AN_HOUR.search(repr(prompt)):
+        long = written  # a stream loses how long they last, but the request says
+    input, output = counts.get("input_tokens", 0), counts.get("output_tokens", 0)
+    output = max(output, counts.get("total_tokens", 0) - input)
+    used = adapting.split_usage(
+        input, output, read=count("cache_read"), written=written, written_for_an_hour=long
+    )
+    # A stream also loses the tokens of work on the side.
+    blocks = [each.get("type") for each in answer.content if isinstance(each, dict)]
+    if "compaction" in blocks or "advisor_tool_result" in blocks:
+        return used._replace(is_whole=False)
+    return used
+
+
+def _provider_tools(answer: AIMessage) -> Iterator[str]:
+    blocks: list[Any] = answer.content_blocks
+    calls = [block for block in blocks if block["type"].startswith("server_tool_call")]
+    yield from (call.get("name") or "other" for call in calls)
+    if not calls:  # some providers show a search only by what it found
+        notes = [note for block in blocks for note in block.get("annotations") or ()]
+        notes += answer.additional_kwargs.get("annotations") or ()
+        metadata = answer.response_metadata
+        grounded = metadata.get("grounding_metadata") or answer.additional_kwargs.get("citations")
+        if grounded or any("url" in note or "url_citation" in note for note in notes):
+            yield "web_search"
 
 
 def _messages(given: LanguageModelInput) -> Sequence[BaseMessage]:

@@ -1,5 +1,6 @@
 """The Gate as a Pydantic AI capability."""
 
+from collections import Counter
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -8,14 +9,14 @@ from typing import Any, Unpack
 from pydantic_ai import RunContext
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.exceptions import ApprovalRequired, ToolFailed
-from pydantic_ai.messages import ModelMessage, ModelResponse, ToolReturnPart
-from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
+from pydantic_ai.messages import ModelMessage, ModelResponse, NativeToolCallPart, ToolReturnPart
+from pydantic_ai.models import Model, ModelRequestContext, ModelRequestParameters, StreamedResponse
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 
 from fuseone.client import adapting
-from fuseone.client.adapting import Adapter, AdapterOptions, PromptSizes
+from fuseone.client.adapting import Adapter, AdapterOptions, ModelTurn, PromptSizes
 from fuseone.client.asynchronous import AsyncTurn
 from fuseone.client.errors import (
     AbortedError,
@@ -23,6 +24,7 @@ from fuseone.client.errors import (
     ApprovalPendingError,
     FuseOneError,
 )
+from fuseone.client.threads import in_thread
 
 
 class GateCapability(AbstractCapability[Any]):
@@ -81,9 +83,20 @@ class _GatedModel(WrapperModel):
         model_request_parameters: ModelRequestParameters,
     ) -> ModelResponse:
         turn, settings = await self._turn(messages, model_settings)
-        async with turn:
+        async with AsyncTurn(turn.permit):
             response = await self.wrapped.request(messages, settings, model_request_parameters)
-            await _report(turn, response)
+            await in_thread(lambda: _report(turn, response))
+            return response
+
+    async def compact_messages(
+        self, request_context: ModelRequestContext, *, instructions: str | None = None
+    ) -> ModelResponse:
+        turn, _ = await self._turn(request_context.messages, request_context.model_settings)
+        async with AsyncTurn(turn.permit):
+            response = await self.wrapped.compact_messages(
+                request_context, instructions=instructions
+            )
+            await in_thread(lambda: _report(turn, response))
             return response
 
     @asynccontextmanager
@@ -98,22 +111,25 @@ class _GatedModel(WrapperModel):
         streaming = self.wrapped.request_stream(
             messages, settings, model_request_parameters, run_context
         )
-        async with turn:
+        async with AsyncTurn(turn.permit):
             async with streaming as stream:
+                turn.permit._answering = True
                 yield stream
-            await _report(turn, stream.get())
+            await in_thread(lambda: _report(turn, stream.get()))
 
     async def _turn(
         self, messages: list[ModelMessage], settings: ModelSettings | None
-    ) -> tuple[AsyncTurn, ModelSettings | None]:
+    ) -> tuple[ModelTurn, ModelSettings | None]:
         most = {**(self.settings or {}), **(settings or {})}.get("max_tokens")
         asked = most if isinstance(most, int) else None
         instruction = getattr(messages[-1], "instructions", None) if messages else None
-        options = self._adapter.turn_options(PromptSizes(instruction, _parts(messages)), asked)
-        names = self._adapter.names(self.system, self.model_name)
-        turn = await self._adapter.awaitable.turn(*names, **options)
-        if cap := adapting.output_cap(turn.blocking, asked):
-            settings = {**(settings or {}), "max_tokens": cap}
+        prompt = PromptSizes(instruction, _parts(messages))
+        turn = await in_thread(
+            lambda: self._adapter.ask_turn(self.system, self.model_name, prompt, asked),
+            ModelTurn.withdraw,
+        )
+        if turn.output_cap:
+            settings = {**(settings or {}), "max_tokens": turn.output_cap}
         return turn, settings
 
 
@@ -124,15 +140,25 @@ def _parts(messages: list[ModelMessage]) -> Iterator[tuple[str | None, object]]:
             yield tool, getattr(part, "content", getattr(part, "args", None))
 
 
-async def _report(turn: AsyncTurn, response: ModelResponse) -> None:
-    used = response.usage
-    usage = adapting.split_usage(
-        used.input_tokens, used.cache_read_tokens, used.cache_write_tokens, used.output_tokens
+def _report(turn: ModelTurn, response: ModelResponse) -> None:
+    counts = response.usage
+    used = adapting.split_usage(
+        counts.input_tokens,
+        counts.output_tokens,
+        read=counts.cache_read_tokens,
+        written=counts.cache_write_tokens,
+        written_for_an_hour=counts.cache_write_1h_tokens,
     )
-    await turn.report(
-        adapting.action(bool(response.tool_calls)),
-        usage,
+    was_cut = response.state in ("incomplete", "interrupted")
+    if was_cut or counts.unmeasured_requests or counts.details.get("advisor_iterations"):
+        used = used._replace(is_whole=False)
+    uses = Counter(p.tool_name for p in response.parts if isinstance(p, NativeToolCallPart))
+    uses |= Counter(web_search=counts.details.get("web_search_requests", 0))
+    turn.report(
+        used,
         response.parts,
-        served_model=adapting.model_name(response.model_name),
-        partial=response.finish_reason == "length",
+        calls_tools=bool(response.tool_calls),
+        provider_tools=uses.elements(),
+        served_model=response.model_name,
+        partial=was_cut or response.finish_reason == "length",
     )

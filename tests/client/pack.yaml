@@ -11,6 +11,7 @@ tools:
   remote.send: {effect: write}
   pinned: {effect: read, pin: "PIN"}
   ordered: {effect: read, pin: "OLD_PIN"}
+  apply_patch: {effect: write}
   untidy: {effect: read, stall: false}
   mcp.get_prompt: {effect: read}
   trigger-sampling-request: {effect: read}
@@ -23,8 +24,14 @@ agents:
     max_output_tokens: 500
   reader: {<<: *worker, tools: [send, remote.send, mcp.read_resource]}
   prompted: {<<: *worker, tools: [send, untidy, ordered, mcp.get_prompt]}
+  metered: {tools: [send], unattended: write, allowance: 0.25}
+  patcher: {tools: [apply_patch], unattended: write}
   asker: {<<: *worker, ask_at: 0.001}
   supervised: {tools: [Read, Write]}
+
+rates:
+  models:
+    acme/stand-in: {input: 3, output: 15, cache_write_1h: 6, fees: {web_search: 0.01}}
 
 rules:
   too-much:

@@ -28,6 +28,7 @@ class Reply:
     calls: list = field(default_factory=list)
     tokens: tuple | None = (100, 20)  # input and output. None sends no usage
     usage: dict | None = None  # sent as it is, in place of `tokens`
+    cumulative: bool = False  # an Anthropic stream's last usage repeats the input's counts
     model: str | None = None  # the model that served it. By default, the one asked for
     thinking: str = ""  # a thinking block, a reasoning item or `reasoning_content`
     search: str = ""  # the result of a web search that the provider ran first
@@ -234,6 +235,8 @@ class Messages:
         usage = whole.pop("usage", None)
         first = {"usage": usage | {"output_tokens": 1}} if usage else {}
         last = {"usage": {"output_tokens": usage["output_tokens"]}} if usage else {}
+        if usage and reply.cumulative:
+            last = {"usage": {name: n for name, n in usage.items() if name != "cache_creation"}}
         begun = whole | {"content": [], "stop_reason": None} | first
         yield {"type": "message_start", "message": begun}
         for index, block in enumerate(whole["content"]):
