@@ -13,6 +13,7 @@ from fuseone.gate.checks.approval import answer_asks, approval_of
 from fuseone.gate.checks.autonomy import ALLOWED
 from fuseone.gate.checks.ceiling import allowance_hold, uses_up_steps
 from fuseone.gate.checks.fence import Fenced, check_fences
+from fuseone.gate.checks.limit import evaluate_limits
 from fuseone.gate.checks.registry import CHECKS
 from fuseone.gate.checks.rules import evaluate_rules
 from fuseone.gate.checks.stopped import check_stopped
@@ -63,12 +64,13 @@ def decide_call(call: Call, ctx: DecisionContext) -> Decision:
         asking=asking,
         would=_would((*case.rules.monitored, *set_aside)),
         matched=case.rules.matched,
-        records=case.rules.records,
+        records=tuple(sorted({*case.rules.records, *case.limits.records})),
+        counts=case.limits.counts,
         effect=case.effect,
         external=case.tool.external,
         hold_micros=case.hold_micros,
         grant=next((each.grant for each in found if each.grant is not None), None),
-        tightened=case.rules.tightened,
+        tightened=case.rules.tightened or case.limits.tightened,
         moot=approval.step if approval and approval.status == "pending" else None,
     )
 
@@ -79,8 +81,9 @@ def _call_case(call: Call, ctx: DecisionContext) -> CallCase:
     if external:
         tool = replace(tool, external=True)
     hold = tool.cost_micros if call.estimate_micros is None else call.estimate_micros
+    limits = evaluate_limits(call, effect, ctx)
     rules = evaluate_rules(call, tool.name, effect, ctx)
-    return CallCase(call, tool, effect, hold, fence, rules, approval_of(call, ctx))
+    return CallCase(call, tool, effect, hold, fence, rules, limits, approval_of(call, ctx))
 
 
 def decide_turn(turn: Turn, ctx: DecisionContext) -> Decision:

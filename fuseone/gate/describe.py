@@ -17,6 +17,7 @@ from fuseone.gate.views import (
     AgentView,
     ApprovalView,
     CeilingsView,
+    CountView,
     DecisionView,
     LimitView,
     RunView,
@@ -29,7 +30,7 @@ from fuseone.gate.views import (
 from fuseone.policy.diagnostics import quoted
 from fuseone.policy.model import Agent, Policy, Tool
 from fuseone.trail.money import to_decimal, to_short
-from fuseone.trail.parts import Cause, Limit, Link
+from fuseone.trail.parts import Cause, Count, Limit, Link
 from fuseone.trail.seal import read_body, to_time
 
 IDLE_AFTER_MS = 15 * 60_000
@@ -206,6 +207,7 @@ def describe_ruling(ruling: Ruling, run: Draft, later: Policy | None = None) -> 
         answered=ruling.result is not None,
         tightened_by=decided.tightened_by,
         would=decided.would,
+        counts=tuple(map(_describe_count, decided.counts)),
     )
     if ruling.excerpt:
         view.reason += f" That part is {quoted(ruling.excerpt)}."
@@ -213,6 +215,11 @@ def describe_ruling(ruling: Ruling, run: Draft, later: Policy | None = None) -> 
         view.hold = to_decimal(ruling.hold_micros)
         _add_terms(view, run.facts.need(Question, decided.id), run)
     return view
+
+
+def _describe_count(count: Count) -> CountView:
+    most, used, amount = map(to_decimal, (count.max_micros, count.used_micros, count.amount_micros))
+    return CountView(count.limit, most, used, amount, to_time(count.since_ms))
 
 
 def _add_terms(view: DecisionView, question: Question, run: Draft) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from msgspec import Struct
 
 from fuseone.gate.fold import Fold
+from fuseone.gate.limits import Counts, SealedCounts
 from fuseone.gate.revisions import REVISION
 from fuseone.gate.state import Facts, RunState, StoredContent
 from fuseone.policy.model import Agent, Policy
@@ -110,6 +111,7 @@ class World(Struct):
     claims: tuple[tuple[str, str], ...] = ()  # each run and call released under it, newest first
     notes: tuple[Note, ...] = ()
     trace: str | None = None
+    counts: Counts = SealedCounts(())  # until they are given, every limit reads as full
 
     def ancestors(self, run: Draft) -> Iterator[Draft]:
         while run.state.parent:

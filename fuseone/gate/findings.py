@@ -4,13 +4,24 @@ from collections.abc import Callable, Mapping, Sequence
 
 from msgspec import Struct
 
+from fuseone.gate.limits import Counts
 from fuseone.gate.requests import Local
 from fuseone.gate.revisions import REVISION
 from fuseone.gate.state import UNDECLARED, Approval, Facts, RunState
 from fuseone.policy.model import Agent, Policy, Tool
 from fuseone.trail.digests import Digests
 from fuseone.trail.kinds import GateDecided
-from fuseone.trail.parts import Earlier, Effect, Limit, Outside, Unreadable, Usage, Verdict, Would
+from fuseone.trail.parts import (
+    Count,
+    Earlier,
+    Effect,
+    Limit,
+    Outside,
+    Unreadable,
+    Usage,
+    Verdict,
+    Would,
+)
 from fuseone.trail.values import Json
 
 
@@ -25,12 +36,14 @@ class DecisionContext(Struct, frozen=True):
     now_ms: int
     caller: str
     outside: Outside
+    counts: Counts
     latest: Policy | None = None  # today's policy, where the run started under another
     revision: int = REVISION  # an earlier one only where a recorded decision is made again
     caller_name: str = ""
 
 
 class Call(Struct, frozen=True):
+    name: str  # as it was asked for, so perhaps a model's text
     tool: Tool | None  # absent where the policy does not declare it
     arguments: Json
     identity: str
@@ -78,6 +91,15 @@ class RuleResults(Struct, frozen=True):
     tightened: bool = False  # immediate rules of a later policy were evaluated
 
 
+class LimitResults(Struct, frozen=True):
+    """What the policy's `limits` say about one call."""
+
+    findings: tuple[Finding, ...] = ()
+    counts: tuple[Count, ...] = ()
+    records: tuple[int, ...] = ()
+    tightened: bool = False  # they are a later policy's than the run's own
+
+
 class CallCase(Struct, frozen=True):
     """A call, with what is worked out once because several checks need it."""
 
@@ -87,6 +109,7 @@ class CallCase(Struct, frozen=True):
     hold_micros: int
     fence: Finding | None
     rules: RuleResults
+    limits: LimitResults
     approval: Approval | None
 
 
@@ -140,3 +163,4 @@ class Decision(Struct, frozen=True):
     asks: tuple[Finding, ...] = ()  # every finding that asks for a person
     tells: tuple[str, ...] = ()  # refs of what those who answered its approval told the model
     external: bool = False  # the tool, or the command that it was given, reads outside content
+    counts: tuple[Count, ...] = ()

@@ -1,13 +1,14 @@
 """One run in an installation of its own, in memory. Policy tests are played in it.
 
-It keeps what the service keeps in tables beside the runs: idempotency keys, shared budgets and
-memory notes. What any of them means is decided by the commands that the service calls.
+It keeps what the service keeps in tables beside the runs: idempotency keys, shared budgets,
+limits and memory notes. What any of them means is decided by the commands that the service calls.
 """
 
 from fuseone.gate.budgets import budgets_over
 from fuseone.gate.commands import asking, memory, starting
 from fuseone.gate.commands.asking import Ruling
 from fuseone.gate.draft import Draft, Note, World
+from fuseone.gate.limits import CountsInMemory
 from fuseone.gate.requests import AskCall, AskTurn, StartRun
 from fuseone.gate.state import Facts, RunState
 from fuseone.policy.model import MEMORY_SAVE, Policy
@@ -35,7 +36,7 @@ class Sandbox:
     def ask_call(self, request: AskCall) -> Ruling:
         run, world = self.run, self.world
         self._read_budgets()
-        world.key, world.claims = None, ()
+        world.key, world.claims, world.counts = None, (), CountsInMemory.of([run])
         if request.tool in memory.MEMORY_TOOLS:
             return self._ask_memory(request)
         if request.key:

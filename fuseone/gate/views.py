@@ -44,6 +44,16 @@ class LimitView(View):
     budget: str | None = None
 
 
+class CountView(View):
+    """One of the policy's `limits` as a decision saw it. Figures are decimal strings."""
+
+    limit: str
+    max: str
+    used: str  # by other calls in the window
+    amount: str  # what this call adds
+    since: str
+
+
 class StopView(View):
     code: str
     step: int
@@ -125,6 +135,7 @@ class DecisionView(View):
     tightened_by: str | None = None
     would: tuple[Would, ...] = ()
     tell: str | None = None  # a person's words for the model, with which `reason` also ends
+    counts: tuple[CountView, ...] = ()
 
 
 class HeartbeatView(View):

@@ -15,7 +15,7 @@ from msgspec import structs
 
 from fuseone.policy import keys
 from fuseone.policy.bash.lists import CommandList, read_command_list
-from fuseone.policy.conditions import Screen, read_condition
+from fuseone.policy.conditions import Screen, read_condition, read_expression
 from fuseone.policy.diagnostics import UNDECLARED, nearest, quoted
 from fuseone.policy.fences import FENCE_KEYS, read_fences
 from fuseone.policy.globs import PATTERN, ByName, covering, declaring_glob, is_glob, select
@@ -25,6 +25,7 @@ from fuseone.policy.model import (
     MEMORY_FIND,
     MEMORY_SAVE,
     Agent,
+    CallLimit,
     Continuations,
     Policy,
     Rule,
@@ -48,7 +49,7 @@ def build(root: Node, digest: str, sources: Mapping[str, str]) -> Policy:
     pack = read_keys(root, keys.PACK)
     lists = {name: read_command_list(node) for name, node in _members(pack.get("command_lists"))}
     declared = list(_members(pack.get("tools"), globs=True))
-    tools = _with_globs({name: _tool(name, node, lists) for name, node in declared})
+    tools = own_tools = _with_globs({name: _tool(name, node, lists) for name, node in declared})
     check_origins(declared, {name: tool.external for name, tool in tools.items()})
     members = dict(_members(pack.get("agents")))
     agents = {name: _agent(name, node, tools, members) for name, node in members.items()}
@@ -56,6 +57,10 @@ def build(root: Node, digest: str, sources: Mapping[str, str]) -> Policy:
         tools = _with_globs({**tools, **MEMORY})
     rules = {name: _rule(name, node, tools, agents) for name, node in _members(pack.get("rules"))}
     by_tool = covering([rule for _, rule in sorted(rules.items())], tools)
+    limits = {
+        name: _limit(name, node, own_tools, agents, rules)
+        for name, node in _members(pack.get("limits"))
+    }
     return Policy(
         digest=digest,
         sources=sources,
@@ -63,6 +68,8 @@ def build(root: Node, digest: str, sources: Mapping[str, str]) -> Policy:
         agents=agents,
         rules=rules,
         rules_by_tool=by_tool,
+        limits=limits,
+        limits_by_tool=covering([limit for _, limit in sorted(limits.items())], tools),
         rates=read_rates(pack.get("rates", {})),
         budgets=pack.get("budgets", {}),
         retention_days=pack.get("retention_days"),
@@ -201,14 +208,40 @@ def _stages(node: Node, reach: frozenset[str], known: Mapping[str, Tool]) -> tup
     return tuple(stages.values())
 
 
-def _rule(name: str, node: Node, tools: Mapping[str, Tool], agents: Collection[str]) -> Rule:
+def _read_scoped(
+    name: str, node: Node, known: keys.Keys, tools: Collection[str], agents: Collection[str]
+) -> dict[str, Any]:
+    """The keys of a rule or a limit, with the tools and agents that it covers."""
     if name in _RESERVED.split():
         node.key.error(f"{name!r} is the name of a built-in check", f"call it '{name}-rule'")
-    # Where a part has an error, what stands in for it must not look like "always blocked".
-    values: dict[str, Any] = {"then": "ask", **read_keys(node, keys.RULE)}
+    values = read_keys(node, known)
     for key, declared in (("tools", tools), ("agents", agents)):
         listed = values.get(key)
         values[key] = _selected(listed, declared, key[:-1]) if listed else select(["*"], declared)
+    return values
+
+
+def _limit(
+    name: str,
+    node: Node,
+    tools: Mapping[str, Tool],
+    agents: Collection[str],
+    rules: Collection[str],
+) -> CallLimit:
+    if name in rules:
+        node.key.error(f"a rule is called {quoted(name)} too", "decisions name them: rename one")
+    values = _read_scoped(name, node, keys.LIMIT, tools, agents)
+    if "sum" not in values and values.get("max_micros", 0) % 1_000_000:
+        hint = "add `sum` to limit an amount, as in `sum: args.amount`"
+        (node.get("max") or node).error("without `sum`, this is a whole number of calls", hint)
+    for key in values.keys() & {"when", "per", "sum"}:
+        values[key] = read_expression(values[key], tools, boolean=key == "when")
+    return CallLimit(name, file=node.key.file, line=node.key.line, **values)
+
+
+def _rule(name: str, node: Node, tools: Mapping[str, Tool], agents: Collection[str]) -> Rule:
+    # Where a part has an error, what stands in for it must not look like "always blocked".
+    values = {"then": "ask", **_read_scoped(name, node, keys.RULE, tools, agents)}
     if "when" in values:
         values["when"] = read_condition(values["when"], tools, of_call=True)
         if values["when"] is None:

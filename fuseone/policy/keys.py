@@ -12,7 +12,7 @@ from typing import Any, get_args
 from fuseone.policy import globs, records
 from fuseone.policy.bash.lists import LIST_SCHEMA
 from fuseone.policy.fences import FENCE_KEYS
-from fuseone.policy.nodes import NAME, Node
+from fuseone.policy.nodes import NAME, Node, to_seconds
 from fuseone.policy.vouching import VOUCHING_KEYS
 from fuseone.trail.parts import Effect
 
@@ -98,6 +98,17 @@ def _stall(node: Node) -> bool | str | None:
     if str(node.value).strip().lower() == "exact":
         return "exact"
     return node.flag("true, false or exact")
+
+
+def _window(node: Node) -> int | str | None:
+    period = str(node.value).strip().lower()
+    if period in BUDGETS:
+        return period
+    try:
+        return to_seconds(period)
+    except ValueError:
+        node.error("a window is a duration, or a UTC day or month", "write 24h, 30d, day or month")
+        return None
 
 
 def _continuations(node: Node) -> dict[str, Any] | None:
@@ -209,6 +220,19 @@ PRICES: Keys = {
     "cache_write": PRICE("Without this, the input price."),
     "cache_write_1h": PRICE("Without this, the cache_write price."),
 }
+LIMIT: Keys = {
+    "tools": GLOBS("The tools whose calls it counts; without this, all."),
+    "agents": GLOBS("The agents whose calls it counts; without this, all."),
+    "when": CONDITION("CEL; without this, every call that it covers is counted."),
+    "per": later(TEXT.schema)("CEL: each value of this has its own count; without it, one total."),
+    "sum": later(MONEY.schema)("CEL: the amount that a call adds; without this, each adds one."),
+    "max": MONEY("The most that may be released in a window.", "max_micros", required=True),
+    "window": Key(_window, {"type": "string", "examples": ["24h", "30d", "day", "month"]})(
+        "A rolling duration, or a UTC day or month.", required=True
+    ),
+    "then": choice("block", "ask")("The answer past the limit; without this, block."),
+    "reason": TEXT("Told to the model and to the approver."),
+}
 RATE: Keys = {
     **PRICES,
     "above": named(mapping(PRICES), "[0-9][0-9_]*")(
@@ -226,6 +250,7 @@ PACK: Keys = {
     "command_lists": named(later(LIST_SCHEMA))("The commands that a tool's `shell` knows."),
     "agents": named(mapping(AGENT))("The agents, each with its reach and limits."),
     "rules": named(mapping(RULE))("Your own rules."),
+    "limits": named(mapping(LIMIT))("Caps on calls across runs, such as refunds a customer a day."),
     "rates": mapping(RATES)("What model turns cost."),
     "budgets": mapping(BUDGETS)("Money shared by all runs of the installation."),
     "retention_days": DAYS("How long the content of ended runs is kept."),

@@ -29,15 +29,26 @@ def lint(policy: Policy, root: Node) -> None:
     for name, node in _section(root, "agents"):
         _lint_agent(policy.agents[name], node, policy)
     schemas = {name: node.get("schema") for name, node in _section(root, "tools")}
+
+    def lint_expression(tools: Collection[str], expression: Condition, node: Node) -> None:
+        lint_condition(expression, node, policy)
+        lint_argument_types(expression, node, [schemas.get(tool) for tool in tools])
+        _lint_arguments(tools, expression, node, policy)
+
     for name, node in _section(root, "rules"):
         rule = policy.rules[name]
         _lint_rule(rule, node, policy)
         if rule.then == "trust":
             lint_trust(rule, node, policy)
         if rule.when and (when := node.get("when")):
-            lint_condition(rule.when, when, policy)
-            lint_argument_types(rule.when, when, [schemas.get(tool) for tool in rule.tools])
-            _lint_arguments(rule, rule.when, when, policy)
+            lint_expression(rule.tools, rule.when, when)
+    for name, node in _section(root, "limits"):
+        limit = policy.limits[name]
+        for key, expression in limit.expressions.items():
+            lint_expression(limit.tools, expression, node.get(key) or node)
+        if limit.per and limit.per.is_constant:
+            hint = "write an expression with no quotes inside it, such as args.order"
+            (node.get("per") or node).warn("this is the same for every call", hint)
 
 
 def _section(root: Node, key: str) -> list[tuple[str, Node]]:
@@ -223,12 +234,14 @@ def _lint_rule(rule: Rule, node: Node, policy: Policy) -> None:
         node.key.warn(f"rule {quoted(rule.name)} allows nothing that is not allowed anyway", hint)
 
 
-def _lint_arguments(rule: Rule, condition: Condition, node: Node, policy: Policy) -> None:
+def _lint_arguments(
+    tools: Collection[str], condition: Condition, node: Node, policy: Policy
+) -> None:
     """An argument that some tools lack is fine where the condition tells them apart first."""
     readings = condition.keys_of("args")
     discerns = any(each.variable in ("tool", "effect") for each in condition.readings)
     guarded = {each.path[0] for each in readings if each.guarded}
-    declared = {name: _arguments_of(policy.tools[name]) for name in rule.tools if readings}
+    declared = {name: _arguments_of(policy.tools[name]) for name in tools if readings}
     for reading in readings:
         argument = reading.path[0]
         lacking = [name for name, known in declared.items() if known and argument not in known]

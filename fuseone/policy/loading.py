@@ -29,7 +29,15 @@ __all__ = [
 MAX_FILE_BYTES = 4 * 2**20
 
 # The mappings whose members may be spread over several files.
-_SHARED = {("tools",), ("agents",), ("rules",), ("budgets",), ("rates",), ("rates", "models")}
+_SHARED = {
+    ("tools",),
+    ("agents",),
+    ("rules",),
+    ("limits",),
+    ("budgets",),
+    ("rates",),
+    ("rates", "models"),
+}
 
 
 def is_test(name: str) -> bool:

@@ -126,6 +126,42 @@ class Rule:
 
 
 @dataclass(frozen=True, slots=True)
+class CallLimit:
+    """One of `limits`: a cap on released calls, or on a sum over them, across all runs."""
+
+    name: str
+    tools: frozenset[str]
+    agents: frozenset[str]
+    max_micros: int = 0
+    window: int | Period = "day"  # seconds where it is rolling
+    when: Condition | None = None
+    per: Condition | None = None
+    sum: Condition | None = None
+    then: Literal["ask", "block"] = "block"
+    reason: str = ""
+    file: str = ""
+    line: int = 0
+
+    @property
+    def expressions(self) -> dict[str, Condition]:
+        written = {"when": self.when, "per": self.per, "sum": self.sum}
+        return {key: expression for key, expression in written.items() if expression}
+
+    @property
+    def record_kinds(self) -> set[str]:
+        calls = (call for each in self.expressions.values() for call in each.records)
+        return {kind.text for call in calls if (kind := call.literal(0))}
+
+    def counts_as(self, other: "CallLimit") -> bool:
+        """Whether the two differ at most in their `max` and in what happens past it."""
+        mine, theirs = (
+            (it.tools, it.agents, it.window, {k: e.source for k, e in it.expressions.items()})
+            for it in (self, other)
+        )
+        return mine == theirs
+
+
+@dataclass(frozen=True, slots=True)
 class Rate:
     """Prices per million tokens, which are also millionths per token."""
 
@@ -173,6 +209,16 @@ class Policy:
     budgets: Mapping[Period, int] = field(default_factory=dict)  # the installation's, in millionths
     retention_days: int | None = None
     screens: Mapping[str, Screen] = field(default_factory=dict)  # for tools with many conditions
+    limits: Mapping[str, CallLimit] = field(default_factory=dict)
+    limits_by_tool: Mapping[str, tuple[CallLimit, ...]] = field(default_factory=dict)
+
+    def limits_on(self, tool: str, agent: str) -> list[CallLimit]:
+        """In order of name."""
+        return [limit for limit in self.limits_by_tool.get(tool, ()) if agent in limit.agents]
+
+    @cached_property
+    def record_kinds(self) -> set[str]:
+        return {kind for tool in self.tools.values() for kind in tool.record_kinds}
 
     @cached_property
     def has_budgets(self) -> bool:

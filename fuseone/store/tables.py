@@ -5,6 +5,7 @@ a statement that left it out would write NULL.
 """
 
 from datetime import date, datetime
+from decimal import Decimal
 from typing import Annotated, Any
 
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB
@@ -94,6 +95,22 @@ class BudgetRow(SQLModel, table=True):
     name: Key
     spent_micros: Big
     held_micros: Big
+
+
+class LimitShareRow(SQLModel, table=True):
+    __tablename__ = "limit_shares"
+    run_id: Key
+    seq: IntKey
+    counter: Key
+    at_ms: Big
+    amount: Big
+
+
+class LimitCounterRow(SQLModel, table=True):
+    __tablename__ = "limit_counters"
+    counter: Key
+    since_ms: Big
+    total: Decimal
 
 
 class TallyRow(SQLModel, table=True):

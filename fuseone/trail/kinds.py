@@ -7,6 +7,7 @@ from fuseone.trail.parts import (
     Cause,
     Ceilings,
     Content,
+    Count,
     Data,
     Doubt,
     Earlier,
@@ -87,7 +88,7 @@ class GateDecided(Data, frozen=True):
     ceiling: Limit | None = None
     earlier: Earlier | None = None
     approval: int | None = None  # the `approval_requested` step
-    tightened_by: str | None = None  # the later policy whose immediate rules were applied
+    tightened_by: str | None = None  # the later policy whose immediate rules and limits applied
     would: tuple[Would, ...] = ()
     records: tuple[int, ...] = ()  # the results whose records the conditions read
     unreadable: Unreadable | None = None  # the cause of a `rule_error`, where it is content
@@ -96,6 +97,7 @@ class GateDecided(Data, frozen=True):
     revision: int = 1  # of the Gate's own logic
     tells: tuple[str, ...] = ()  # refs of people's words that the answer carried to the model
     token_allows: tuple[str, ...] = ()  # the token's models, where only the agent's list refused
+    counts: tuple[Count, ...] = ()  # of the limits that the call falls under
 
 
 class BudgetReserved(Data, frozen=True):

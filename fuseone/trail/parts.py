@@ -87,6 +87,21 @@ class Limit(Part, frozen=True):
     budget: str | None = None  # the shared budget, such as `support/2026-12`
 
 
+class Count(Part, frozen=True):
+    """One of the policy's `limits` as a decision saw it. A counted call is a million millionths."""
+
+    limit: str
+    counter: str  # a keyed digest of the limit's name and the value of its `per`
+    max_micros: int
+    used_micros: int  # by other calls, from `since_ms` on
+    amount_micros: int  # what this call adds
+    since_ms: int
+
+    @property
+    def fits(self) -> bool:
+        return self.used_micros + self.amount_micros <= self.max_micros
+
+
 class Earlier(Part, frozen=True):
     """The call that an equal one would repeat."""
 

@@ -13,6 +13,7 @@ from fuseone.gate import requests
 from fuseone.gate.commands import approving, asking, ending, reporting, stages, starting, steering
 from fuseone.gate.describe import describe_ruling, describe_run
 from fuseone.gate.draft import Draft, World
+from fuseone.gate.limits import CountsInMemory
 from fuseone.gate.replay.history import History
 from fuseone.gate.replay.replay import Replay
 from fuseone.gate.state import FACT_KINDS, Facts, RunState
@@ -108,6 +109,7 @@ class Run:
         estimate = {} if cost is None else {"estimate": {"cost": cost}}
         request = body(requests.AskCall, tool=tool, arguments=arguments, **estimate, **fields)
         self._look_up(request.key)
+        self.world.counts = CountsInMemory.of(self.world.runs.values())
         ruling = asking.ask_call(self.draft, request, self.world)
         return describe_ruling(ruling, self.draft, self.world.latest)
 

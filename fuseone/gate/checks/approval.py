@@ -76,7 +76,8 @@ def answer_asks(asks: list[Finding], case: CallCase, ctx: DecisionContext) -> Fi
         return Finding("allow", first.rule, "approved", because, approval=approval.step)
     if tool.name in ctx.state.trusted and RANK[effect] <= RANK["write"]:
         decided, rules = ctx.state.trusted[tool.name]
-        left = [ask for ask in asks if ask.rule not in covered_rules(rules)]
+        covered = covered_rules(rules)
+        left = [ask for ask in asks if ask.rule not in covered or ask.code == "limit_reached"]
         if not left:
             return Finding("allow", first.rule, "tool_approved", (*first.because, decided))
         first = left[0]

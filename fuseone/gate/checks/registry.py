@@ -16,6 +16,7 @@ _MODULES = (
     "rules",
     "autonomy",
     "approval",
+    "limit",
     "identity",
     "ceiling",
     "stopped",

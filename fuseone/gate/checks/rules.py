@@ -44,6 +44,15 @@ def situation_of(
     )
 
 
+def situation_for(
+    call: Call, tool: str, effect: Effect, content: RunContent, ctx: DecisionContext
+) -> Situation:
+    arguments = call.arguments.value
+    return situation_of(
+        ctx.state, content, ctx.caller, ctx.now_ms, tool, effect, arguments, ctx.caller_name
+    )
+
+
 _NO_RULES = RuleResults()
 
 
@@ -93,10 +102,7 @@ def _evaluate(
     """A finding for each rule that applies. One that cannot be evaluated blocks."""
     if not rules:
         return []
-    arguments = call.arguments.value
-    situation = situation_of(
-        ctx.state, content, ctx.caller, ctx.now_ms, tool, effect, arguments, ctx.caller_name
-    )
+    situation = situation_for(call, tool, effect, content, ctx)
     screen = ctx.policy.screens.get(tool)
     cleared = screen.cleared(situation) if screen else ()
     found, lacking = [], None
@@ -148,9 +154,16 @@ _CAUSES = {
 
 
 def _explain_error(it: Explained) -> str:
+    name = it.decided.rule
+    is_limit = name in (it.later or it.policy).limits
     if cause := it.decided.unreadable:
-        return f"The rule {it.decided.rule} blocks because {_CAUSES[cause]}."
-    return f"The rule {it.decided.rule} could not be evaluated on these arguments, so it blocks."
+        return f"The {'limit' if is_limit else 'rule'} {name} blocks because {_CAUSES[cause]}."
+    if is_limit:
+        return (
+            f"The limit {name} cannot count this call, so it blocks. "
+            "It needs a value to count by, and an amount that is a number and not negative."
+        )
+    return f"The rule {name} could not be evaluated on these arguments, so it blocks."
 
 
 CHECK = Check(

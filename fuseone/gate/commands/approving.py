@@ -56,6 +56,9 @@ def _approve_covered(run: Draft, tool: str, own: bool) -> None:
     waiting = [run.facts.need(Approval, step) for step in run.state.pending]
     run.facts.prefetch(Question, (approval.call for approval in waiting))
     for approval in waiting:
+        asked = run.facts.need(Question, approval.call).decided
+        if asked and not all(count.fits for count in asked.counts):
+            continue  # a call past a limit needs an answer of its own
         same = run.facts.need(Question, approval.call).name == tool
         if same and may_cover_tool(approval) and covered_rules(rules).issuperset(approval.rules):
             run.seal(

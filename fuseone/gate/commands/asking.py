@@ -29,6 +29,7 @@ from fuseone.gate.decide import UNDECLARED_TOOL, decide_call, decide_turn
 from fuseone.gate.draft import Draft, World
 from fuseone.gate.errors import ConflictError
 from fuseone.gate.findings import Call, Decision, DecisionContext, Finding, Turn
+from fuseone.gate.limits import Counts
 from fuseone.gate.records import needs_arguments
 from fuseone.gate.releases import as_earlier
 from fuseone.gate.requests import AskCall, AskTurn, PromptBytes
@@ -81,7 +82,9 @@ def judge_call(run: Draft, request: AskCall, world: World) -> Judged | Ruling:
         return ruling
     advance(run, world)
     estimate = int(request.estimate.cost) if request.estimate else None
-    call = Call(tool, request.arguments, identity, estimate, world.key, request.local, asked)
+    call = Call(
+        request.tool, tool, request.arguments, identity, estimate, world.key, request.local, asked
+    )
     ctx = _context(run, world, name, earlier_outside(run, call, world), None)
     return Judged(id, asked, call, ctx, decide_call(call, ctx))
 
@@ -202,11 +205,11 @@ def _context(
         halt, shared_limits(run, world), earlier, token_models, questioned_ancestor(run, world)
     )
     latest = None if world.latest.digest == run.policy.digest else world.latest
-    return decision_context(run, run.digests, outside, latest)
+    return decision_context(run, run.digests, outside, world.counts, latest)
 
 
 def decision_context(
-    run: Draft, digests: Digests, outside: Outside, latest: Policy | None
+    run: Draft, digests: Digests, outside: Outside, counts: Counts, latest: Policy | None
 ) -> DecisionContext:
     """Replay comes here too, with what the decision sealed of the world outside its run."""
     return DecisionContext(
@@ -218,6 +221,7 @@ def decision_context(
         run.now_ms,
         run.actor,
         outside,
+        counts,
         latest,
         run.revision,
         caller_name=run.names.get(run.actor, run.actor),
@@ -251,6 +255,7 @@ def _seal_decision(
         tightened_by=world.latest.digest if decision.tightened else None,
         would=decision.would,
         records=decision.records,
+        counts=decision.counts,
         unreadable=finding.unreadable,
         outside=_worth_sealing(ctx.outside, finding),
         trace=world.trace,

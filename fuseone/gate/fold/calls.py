@@ -27,7 +27,9 @@ MAX_PARTICIPANTS = 32
 @folds(kinds.GateDecided)
 def _decided(fold: Fold, step: Step, data: kinds.GateDecided) -> None:
     state = fold.state
-    plain = data.code == "allowed" and not (data.would or data.tightened_by or data.tells)
+    plain = data.code == "allowed" and not (
+        data.would or data.counts or data.tightened_by or data.tells
+    )
     name = f"{data.provider}/{data.model}" if data.model else data.tool or UNDECLARED
     request = data.request or data.identity or ""
     question = Question(None, step.seq, request, data.identity, name, None if plain else data)
@@ -77,6 +79,7 @@ def _tool_called(fold: Fold, step: Step, data: kinds.ToolCalled) -> None:
     state = fold.state
     question = _release(fold, step, data.id, data.deadline_s)
     question.effect, question.external, question.place = data.effect, data.external, data.place
+    fold.share(question, 1)
     state.calls += 1
     state.open_calls += 1
     state.called = {**state.called, data.tool: state.called.get(data.tool, 0) + 1}
@@ -167,6 +170,8 @@ def _settle(
         state.open_calls -= before.effect is not None
         state.open_turns -= before.effect is None
         fold.draw(before.budgets, 0, -before.held_micros)
+    if (before.outcome == "no_effect") != (outcome == "no_effect"):
+        fold.share(after, -1 if outcome == "no_effect" else 1)
     state.unknown += after.in_doubt - before.in_doubt
     state.tokens = min(state.tokens + tokens - before.tokens, LARGEST_SEALED)
     _charge(fold, before, -before.cost_micros)

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from fuseone.gate.state import Facts, RunState
+from fuseone.gate.state import Facts, Question, RunState
 from fuseone.trail.parts import Content, Data
 from fuseone.trail.seal import Step
 
@@ -14,18 +14,21 @@ MAX_TELLS = 10
 
 # Days since 1970, agent, kind (`rule`, `tool` or `model`), its name, and what is measured.
 TallyKey = tuple[int, str, str, str, str]
+# A limit's counter, and the step and time at which the call was released.
+ShareKey = tuple[str, int, int]
 
 
 class Fold:
     """A run's state, and what the steps applied here add to the figures kept across runs."""
 
-    __slots__ = ("draws", "facts", "state", "tallies")
+    __slots__ = ("draws", "facts", "shares", "state", "tallies")
 
     def __init__(self, state: RunState, facts: Facts) -> None:
         self.state = replace(state)
         self.facts = facts
         self.tallies: dict[TallyKey, int] = {}
         self.draws: dict[str, tuple[int, int]] = {}  # shared budget -> change in spent, in held
+        self.shares: dict[ShareKey, int] = {}  # the change in each share of a limit
 
     def apply(self, step: Step) -> None:
         state = self.state
@@ -45,6 +48,12 @@ class Fold:
         for budget in budgets:
             spent, held = self.draws.get(budget, (0, 0))
             self.draws[budget] = (spent + spent_micros, held + held_micros)
+
+    def share(self, call: Question, sign: int) -> None:
+        """Adds a released call to the limits that it falls under, or with -1 takes it off them."""
+        for count in call.decided.counts if call.decided else ():
+            key = (count.counter, call.released or 0, call.released_ms)
+            self.shares[key] = self.shares.get(key, 0) + sign * count.amount_micros
 
     def warn(self, code: str) -> None:
         self.state.warnings = with_item(self.state.warnings, code)

@@ -20,8 +20,10 @@ from fuseone.gate.commands.family import Through, earlier_outside, inherit, pass
 from fuseone.gate.commands.stages import advance, close_stage
 from fuseone.gate.draft import Draft, World
 from fuseone.gate.findings import Call, Decision, Finding
+from fuseone.gate.limits import Counts, CountsInMemory
 from fuseone.gate.pricing import Settlement, reprice
 from fuseone.gate.replay.history import ErasedError, History, Reading
+from fuseone.gate.replay.recount import Recount
 from fuseone.gate.state import Question, RunState, Stop
 from fuseone.policy.model import Agent, Policy, Tool
 from fuseone.trail import kinds
@@ -34,10 +36,17 @@ _NO_AGENT = Decision(Finding("block", "reach", "agent_undeclared"))
 
 class DraftReplay(Reading):
     def __init__(
-        self, history: History, world: World, versions: Mapping[str, Policy], *, linked: bool
+        self,
+        history: History,
+        world: World,
+        versions: Mapping[str, Policy],
+        replayed: CountsInMemory,
+        *,
+        linked: bool,
     ) -> None:
         super().__init__(history, world.latest, versions)
         self.world = world
+        self._replayed = replayed  # what the draft's limits have counted, over all runs
         self.old = versions[history.started.policy]
         self.declared = history.started.agent in self.policy.agents
         self._ceilings = self.old.agents[history.started.agent].ceilings  # as last recorded
@@ -74,6 +83,14 @@ class DraftReplay(Reading):
             if decision.finding.verdict != "allow" and tool and tool.vouching:
                 raise ErasedError
         return decision
+
+    def counts_for(self, asked: kinds.GateDecided) -> Counts:
+        then = self.versions[asked.tightened_by] if asked.tightened_by else self.old
+        return Recount(self._replayed, asked, then, self.now_ms)
+
+    def share(self, call: Question, sign: int) -> None:
+        for count in call.decided.counts if call.decided else ():
+            self._replayed.add(count.counter, call.released_ms, sign * count.amount_micros)
 
     def _outside(self, asked: kinds.GateDecided, call: Call | None) -> Outside:
         outside = asked.outside or Outside()
@@ -113,7 +130,10 @@ class DraftReplay(Reading):
             self._last = decision
             if self.state.stop and not self.state.stop.step:
                 self._go_on()
-            self.apply(step)
+            # A call that the draft would have blocked uses up none of its limits.
+            counts = decision.counts if decision and decision.finding.verdict != "block" else ()
+            recounted = step.data.counts != counts
+            self.apply(replace(step, data=replace(step.data, counts=counts)) if recounted else step)
             if (earlier := step.data.earlier) and earlier.result and earlier.run != step.run:
                 self._take_what_is_new(self.world.runs.get(earlier.run), "result")
         elif redo := _REDONE.get(type(step.data)):

@@ -9,6 +9,7 @@ from fuseone.gate.commands.asking import decision_context
 from fuseone.gate.decide import decide_call, decide_turn
 from fuseone.gate.draft import Draft
 from fuseone.gate.findings import Call, Decision, Turn
+from fuseone.gate.limits import Counts, SealedCounts
 from fuseone.gate.requests import Local
 from fuseone.gate.state import Facts, RunState
 from fuseone.policy.arithmetic import AS_FIRST_RELEASED
@@ -67,7 +68,9 @@ class Reading(Draft):
     def decide(
         self, asked: kinds.GateDecided, call: Call | None, outside: Outside, later: Policy | None
     ) -> Decision:
-        ctx = decision_context(self, self.digests or _NO_KEY, outside, later)
+        ctx = decision_context(
+            self, self.digests or _NO_KEY, outside, self.counts_for(asked), later
+        )
         if call:
             before = AS_FIRST_RELEASED.set(self.revision < 2)
             try:
@@ -76,12 +79,17 @@ class Reading(Draft):
                 AS_FIRST_RELEASED.reset(before)
         return decide_turn(Turn(asked.provider or "", asked.model or "", asked.estimate), ctx)
 
+    def counts_for(self, asked: kinds.GateDecided) -> Counts:
+        return SealedCounts(asked.counts)
+
     def call_of(self, asked: kinds.GateDecided) -> Call | None:
         """None where the question is about a turn."""
         if asked.model:
             return None
+        name = self.tool_of(asked)
         return Call(
-            self.policy.tools.get(self.tool_of(asked)),
+            name,
+            self.policy.tools.get(name),
             self.opened(asked.arguments),
             asked.identity or "",
             asked.estimate_micros,

@@ -9,6 +9,7 @@ from msgspec import Struct, field
 from fuseone.gate.draft import World
 from fuseone.gate.findings import Decision, Finding
 from fuseone.gate.interpreting import content_read
+from fuseone.gate.limits import CountsInMemory
 from fuseone.gate.replay.draft_replay import DraftReplay
 from fuseone.gate.replay.history import ErasedError, History, Reading
 from fuseone.gate.revisions import FIRST_REVISION, REVISION, Upgrades, revision_at
@@ -80,6 +81,7 @@ class Replay:
         self.since_ms = since_ms
         self.upgrades = upgrades
         self.report = Report()
+        self._shares = CountsInMemory()
 
     def needs(self, steps: Sequence[Step]) -> Iterator[Content]:
         """The only content that is read."""
@@ -123,7 +125,9 @@ class Replay:
             return {run.state.id: run for run in own}
         world = World({}, self.draft)
         runs = {
-            each.steps[0].run: DraftReplay(each, world, versions, linked=len(family) > 1)
+            each.steps[0].run: DraftReplay(
+                each, world, versions, self._shares, linked=len(family) > 1
+            )
             for each in family
         }
         world.runs.update(runs)

@@ -20,6 +20,7 @@ from fuseone.service.runs.lifecycle import apply
 from fuseone.service.runs.memory import answer_memory
 from fuseone.service.runs.subjects import index_subjects, inherit_subjects
 from fuseone.service.runs.telling import add_tells
+from fuseone.store.append.counts import CountsNotLoadedError, StoredCounts
 from fuseone.store.append.lookups import claims_on
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.contents import read_content
@@ -41,20 +42,32 @@ async def ask(
             world.budgets = await shared_budgets(work, run, world)
         if isinstance(request, requests.AskTurn):
             return await _describe(work, run, asking.ask_turn(run, request, world))
-        if request.tool in MEMORY_TOOLS:
-            ruling = await answer_memory(work, run, request, world)
-        elif request.key:
-            ruling = await _ask_with_key(work, run, request, request.key, world)
-        else:
-            judged = asking.judge_call(run, request, world)
-            await yield_to_batch()
-            ruling = asking.seal_call(run, request, judged, world)
+        world.counts = counts = StoredCounts(work.ledger.keys)
+        try:
+            ruling = await _ask_call(work, run, request, world)
+        except CountsNotLoadedError as lacking:  # which they are is known only by deciding
+            counts.used = await work.counts(lacking.windows)
+            ruling = await _ask_call(work, run, request, world)
         index_subjects(work, run, request.subjects)
         return await _describe(work, run, ruling)
 
     view = await service.ledger.change(id, who.id, operation)
     service.meter.decided(view.verdict, perf_counter() - began)
     return view
+
+
+async def _ask_call(
+    work: UnitOfWork, run: Draft, request: requests.AskCall, world: World
+) -> Ruling:
+    if request.tool in MEMORY_TOOLS:
+        ruling = await answer_memory(work, run, request, world)
+    elif request.key:
+        ruling = await _ask_with_key(work, run, request, request.key, world)
+    else:
+        judged = asking.judge_call(run, request, world)
+        await yield_to_batch()
+        ruling = asking.seal_call(run, request, judged, world)
+    return ruling
 
 
 async def _ask_with_key(

@@ -11,11 +11,13 @@ from fuseone.gate.fold import TallyKey
 from fuseone.store import mirrors
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.database import Cursor
+from fuseone.trail.kinds import GateDecided
 from fuseone.trail.seal import to_time
 
 Rows = list[tuple[Any, ...]]
 
 _CALL = b"SELECT append_batch(%t, %b)"
+_CALL_WITH_SHARES = b"SELECT append_limited_batch(%t, %b)"
 _encode = msgspec.json.Encoder().encode
 
 
@@ -29,6 +31,7 @@ class _Lists(msgspec.Struct, omit_defaults=True):
     contents: Rows = []
     facts: Rows = []
     amounts: Rows = []
+    shares: list[dict[str, Any]] = []
     more: dict[str, list[Any]] = {}  # the lists of `append_rarer_rows`
 
 
@@ -53,6 +56,8 @@ class _Batch:
             for budget, (spent, held) in draft.draws.items():
                 draw = {"name": budget, "spent": spent, "held": held, "request": request}
                 self._add_rare("draws", draw | {"most": work.limits.get(budget)})
+            if draft.shares:
+                self._add_shares(request, draft)
         for name, row in work.more:
             self._add_rare(name, row)
 
@@ -84,6 +89,22 @@ class _Batch:
         for key, amount in draft.tallies.items():
             tallies[key] = tallies.get(key, 0) + amount
 
+    def _add_shares(self, request: int, draft: Draft) -> None:
+        admitted = {
+            count.counter: count
+            for step in draft.steps
+            if isinstance(step.data, GateDecided) and step.data.verdict == "allow"
+            for count in step.data.counts
+        }
+        for (counter, seq, at_ms), amount in draft.shares.items():
+            row = {"request": request, "run_id": draft.state.id, "seq": seq, "counter": counter}
+            row |= {"at_ms": at_ms, "amount": amount}
+            if count := admitted.get(counter):
+                # One that is admitted though it does not fit has been approved by a person.
+                most = count.max_micros if count.fits else None
+                row |= {"start_ms": count.since_ms, "most": most}
+            self.lists.shares.append(row)
+
     def _add_rare(self, name: str, row: object) -> None:
         self.lists.more.setdefault(name, []).append(row)
 
@@ -101,6 +122,7 @@ async def append(cursor: Cursor, works: Sequence[UnitOfWork]) -> set[int]:
     batch = _Batch()
     for request, work in enumerate(works):
         batch.add(request, work)
-    await cursor.execute(_CALL, batch.parameters(), prepare=True, binary=True)
+    call = _CALL_WITH_SHARES if batch.lists.shares else _CALL
+    await cursor.execute(call, batch.parameters(), prepare=True, binary=True)
     [(stale,)] = await cursor.fetchall()
     return set(stale or ())

@@ -1,14 +1,15 @@
 """Reading runs that are not in the cache. Reads gather as commits do, and share one query."""
 
 import asyncio
-from collections.abc import Collection, Mapping
-from typing import TypeVar
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from typing import Generic, TypeVar
 
 from msgspec import Struct
 
 from fuseone.store.database import Connection, Database, fetch
 
 T = TypeVar("T")
+W = TypeVar("W")
 Wanted = Mapping[str, Collection[str]]  # run -> the keys of the facts to load with it
 
 _LOAD = """
@@ -58,13 +59,15 @@ async def load(connection: Connection | Database, requests: list[Wanted]) -> Row
     return rows
 
 
-class Loader:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._waiting: list[tuple[Wanted, asyncio.Future[Rows]]] = []
+class Loader(Generic[W, T]):
+    """Answers all the requests that are waiting with one call of `read`."""
+
+    def __init__(self, read: Callable[[list[W]], Awaitable[T]]) -> None:
+        self._read = read
+        self._waiting: list[tuple[W, asyncio.Future[T]]] = []
         self._reader: asyncio.Task[None] | None = None
 
-    def submit(self, wanted: Wanted) -> asyncio.Future[Rows]:
+    def submit(self, wanted: W) -> asyncio.Future[T]:
         """The query starts after this call, so it sees whatever was committed before."""
         done = asyncio.get_running_loop().create_future()
         self._waiting.append((wanted, done))
@@ -74,9 +77,9 @@ class Loader:
     async def _read_all(self) -> None:
         while self._waiting:
             batch, self._waiting = self._waiting, []
-            outcome: Rows | Exception
+            outcome: T | Exception
             try:
-                outcome = await load(self._database, [wanted for wanted, _ in batch])
+                outcome = await self._read([wanted for wanted, _ in batch])
             except Exception as error:
                 outcome, batch, self._waiting = error, batch + self._waiting, []
             for _, done in batch:

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Collection
+from functools import partial
 from operator import attrgetter
 from time import time_ns
 from typing import Any, LiteralString
@@ -14,6 +15,7 @@ from fuseone.gate.state import CONTENT, Fact, Facts, RunState, StoredContent
 from fuseone.policy.model import Policy
 from fuseone.store import mirrors
 from fuseone.store.append.content_cache import ContentCache
+from fuseone.store.append.counts import Window, load_counts
 from fuseone.store.append.loader import Loader, load
 from fuseone.store.database import Connection, Database, Parameters, fetch
 from fuseone.store.keys import Keys, RunKey, decrypt
@@ -53,7 +55,8 @@ class LedgerReader:
         self.database = database
         self.keys = keys
         self.policies = PolicyCache(database)
-        self.loader = Loader(database)
+        self.loader = Loader(partial(load, database))
+        self.count_loader = Loader(partial(load_counts, database))
         self.cache: OrderedDict[str, Known] = OrderedDict()
         self.contents = ContentCache()
         self.installation = RunState(INSTALLATION)
@@ -193,6 +196,12 @@ class UnitOfWork:
         if cached and cached.key and cached.key.wrapped == wrapped:
             return cached.key
         return self.ledger.keys.run_key(id, wrapped) if wrapped else None
+
+    async def counts(self, windows: list[Window]) -> dict[Window, int]:
+        """What is used of limits, with the other requests' that were read at the same time."""
+        if self.connection:
+            return await load_counts(self, [windows])
+        return await self.ledger.count_loader.submit(windows)
 
     async def check_epoch(self) -> None:
         """For an answer that rests on the installation's chain alone and seals nothing."""

@@ -73,6 +73,9 @@ class Refold:
             yield self.disagrees("claims", next(lost, None))
         for seq in _differing(self._kept_notes(), {row[1]: row[2:6] for row in rows["notes"]}):
             yield self.disagrees("notes", seq)
+        shares = {row[1:] for row in rows["limit_shares"]}
+        for _, seq, *_ in shares ^ {(*key, amount) for key, amount in self.fold.shares.items()}:
+            yield self.disagrees("limit_shares", seq)
 
     def disagrees(self, table: str, seq: int | None = None) -> Fault:
         state = self.fold.state

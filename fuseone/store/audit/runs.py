@@ -35,6 +35,7 @@ _TABLES = {
     "notable": f"SELECT run_id, seq, kind, {micros('at')}, name, code FROM notable",
     "claims": "SELECT run_id, key, call_id FROM claims",
     "notes": f"SELECT run_id, seq, agent, {micros('at')}, tainted_by, labels, subjects FROM notes",
+    "limit_shares": "SELECT run_id, counter, seq, at_ms, amount FROM limit_shares",
     "subjects": "SELECT run_id, subject FROM subjects",
 }
 

@@ -28,6 +28,11 @@ _STRAY_CLAIMS = """
         FROM claims
     ) AS claim WHERE generation <> row_number LIMIT 100
 """
+_WRONG_COUNTER = """
+    SELECT counter FROM limit_counters FULL JOIN limit_shares USING (counter)
+    GROUP BY counter, total
+    HAVING total IS DISTINCT FROM coalesce(sum(amount) FILTER (WHERE at_ms >= since_ms), 0) LIMIT 1
+"""
 
 _read_amounts = msgspec.json.Decoder(list[tuple[int, str, str, str, str, int]]).decode
 
@@ -51,6 +56,8 @@ async def stray_rows(trail: Connection) -> AsyncIterator[Fault]:
         yield Fault(Check.CONTENT, "content is stored for a step that does not exist", run, seq)
     for run, seq in await fetch(trail, _STRAY_CLAIMS):
         yield Fault(Check.COPIES, "`claims` has a generation out of order", run, seq)
+    for (counter,) in await fetch(trail, _WRONG_COUNTER):
+        yield Fault(Check.COPIES, f"`limit_counters` disagrees with the steps: {counter!r}")
 
 
 async def tally_fault(trail: Connection, expected: Counter[TallyKey]) -> Fault | None:

@@ -82,12 +82,16 @@ async def read_states(source: Source, runs: Iterable[str]) -> dict[str, RunState
 
 
 async def active_since(
-    source: Source, who: Viewer, since: datetime, run: str | None, after: str, limit: int
+    source: Source, who: Viewer, since: datetime, run: str | None, after: str | None, limit: int
 ) -> list[StoredRun]:
-    """A page of runs in order of id."""
-    found = _STORED.where(RunRow.id > after, RunRow.id != INSTALLATION, seen_by(who))
+    """A page of runs in order of start, from the one that follows `after`."""
+    order = (col(RunRow.started_at), col(RunRow.id))
+    found = _STORED.where(RunRow.id != INSTALLATION, seen_by(who))
+    if after:
+        last = pick(*order).where(RunRow.id == after).correlate(None)
+        found = found.where(tuple_(*order) > last.scalar_subquery())
     found = found.where(RunRow.active_at >= since, run is None or RunRow.id == run)
-    return await rows(source, StoredRun, found.order_by(RunRow.id).limit(limit))
+    return await rows(source, StoredRun, found.order_by(*order).limit(limit))
 
 
 async def find_runs(source: Source, who: Viewer, search: RunSearch, limit: int) -> list[RunState]:
