@@ -13,7 +13,7 @@ from fuseone.gate.state import RunState, Vouch
 from fuseone.policy.hosts import host_of
 from fuseone.policy.model import RANK, Agent, Policy, Tool
 from fuseone.policy.results import items_within
-from fuseone.policy.shapes import SHAPES, links, mail_domain, sites, spelt_links
+from fuseone.policy.shapes import SHAPES, links, sites, spelt_links
 from fuseone.policy.vouching import SECRETS, Needs, Source, Target, Voucher
 from fuseone.trail.digests import Digests
 from fuseone.trail.parts import Effect
@@ -121,7 +121,8 @@ def _recorded(voucher: Voucher, result: Any) -> Iterator[str]:
     for record in items_within(result, within) if voucher.json else _follow(result, within):
         if _meets(record, voucher):
             for found in _follow(record, voucher.field):
-                yield from filter(None, map(_name, found if isinstance(found, dict) else [found]))
+                for name in filter(None, map(_name, found if isinstance(found, dict) else [found])):
+                    yield from SHAPES[voucher.kind](name) if voucher.prose else (name,)
 
 
 def _meets(record: Any, voucher: Voucher) -> bool:
@@ -196,14 +197,12 @@ def _claims(tool: Tool, needs: Needs, arguments: dict[str, Any]) -> Iterator[_Cl
         yield _Claim("unvouched", needs.title or next(iter(needs.targets)), "quoted", title)
 
     schema = tool.fences and tool.fences.schema
-    declared = {*needs.targets, needs.title, *(schema.arguments if schema else ())}
+    declared = {*needs.targets, needs.title, *needs.free, *(schema.arguments if schema else ())}
     for name, value in arguments.items():
-        rest = _beside_target(value, needs.targets.get(name))
+        rest = None if name in needs.free else _beside_target(value, needs.targets.get(name))
         shown, written = (name, rest) if name in declared else (None, {name: rest})
         for text in _strings(written, keys=True):
-            for link in links(text):
-                if mail_domain(link) not in needs.mail_domains:
-                    yield _Claim("unvouched_link", shown, _LINK, link)
+            yield from (_Claim("unvouched_link", shown, _LINK, link) for link in links(text))
 
 
 def _target_of(item: Any, target: Target) -> str | None:

@@ -19,12 +19,12 @@ from fuseone.policy.amounts import Units
 from fuseone.policy.diagnostics import UNDECLARED, nearest, quoted
 from fuseone.policy.expressions import Reading, Token
 from fuseone.policy.functions import Evaluation, RunContent, UnreadableError, key_text
-from fuseone.policy.globs import is_glob
+from fuseone.policy.globs import is_glob, select
 from fuseone.policy.nodes import Node
 from fuseone.policy.projection import Projection
 
 MAX_LENGTH = 20_000
-DETECTABLE = ("secret", "card", "iban", "email")
+DETECTABLE = ("secret", "card", "iban", "email", "link")
 FAILED: Any = object()  # the value of an expression that cannot be evaluated
 
 
@@ -319,7 +319,8 @@ def read_expression(
             message = f"a stage's condition sees no call, so it has no {reading.variable!r}"
             node.at(reading.offset).error(message, "use `called` or `answered`, or write a rule")
     for reading in condition.keys_of(*_COUNTS):
-        if (name := reading.path[0]) not in tools:
+        name = reading.path[0]
+        if name not in tools and not select([name], tools):
             hint = nearest(name, tools, "declared tool")
             node.at(reading.offset).error(f"tool {quoted(name)} {UNDECLARED}", hint)
     return condition

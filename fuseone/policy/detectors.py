@@ -1,7 +1,7 @@
-"""`detects`: whether text holds a secret, a card number, an IBAN or a mail address.
+"""`detects`: whether text holds a secret, a card number, an IBAN, a mail address or a link.
 
-Every search is by RE2, so its time is in proportion to the text. A card number or an IBAN is
-then confirmed by its checksum.
+Every search, by RE2 or in `shapes`, takes time in proportion to the text. A card number or an
+IBAN is then confirmed by its checksum.
 """
 
 import re
@@ -16,6 +16,7 @@ import re2  # type: ignore[import-untyped]
 from stdnum import iban, luhn, numdb
 
 from fuseone.policy.functions import UnreadableError
+from fuseone.policy.shapes import links
 
 MAX_CHARACTERS = 2 * 2**20  # in one evaluation of a condition
 MAX_CANDIDATES = 5_000  # that are confirmed one by one, in one text
@@ -172,4 +173,5 @@ DETECTORS: Mapping[str, Callable[[str], bool]] = {
     "card": _has_card,
     "iban": _has_iban,
     "email": _has_email,
+    "link": lambda text: any(links(text)),
 }

@@ -64,10 +64,17 @@ def _parsed(value: Any) -> Any:
 
 
 def items_within(result: Any, path: Sequence[str]) -> list[Any]:
-    """The values at a dotted path. A list on the way, however nested, stands for its items."""
+    """The values at a dotted path. A list on the way, however nested, stands for its items.
+
+    `*` stands for every member of an object.
+    """
     found = list(_flattened(unwrapped(result, path[0] if path else None)))
     for member in path:
-        inner = [item[member] for item in found if isinstance(item, dict) and member in item]
+        objects = [item for item in found if isinstance(item, dict)]
+        if member == "*":
+            inner = [value for item in objects for value in item.values()]
+        else:
+            inner = [item[member] for item in objects if member in item]
         found = list(_flattened(inner))
     return found
 

@@ -57,10 +57,6 @@ def _emails(text: str) -> Iterator[str]:
     return filter(_EMAIL.fullmatch, _tokens(text))
 
 
-def mail_domain(token: str) -> str | None:
-    return token.rpartition("@")[2].lower() if _EMAIL.fullmatch(token) else None
-
-
 def _urls(text: str, shape: re.Pattern[str] = _URL) -> Iterator[str]:
     for url in filter(shape.fullmatch, _tokens(text.replace("](", " "))):  # a Markdown link's too
         yield from _spellings(url)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from fuseone.policy.diagnostics import nearest, quoted
 from fuseone.policy.fences import by_argument, main_value, read_argument
 from fuseone.policy.nodes import Node
-from fuseone.policy.shapes import SHAPES, mail_domain
+from fuseone.policy.shapes import SHAPES
 
 Source = Literal["input", "created", "record"]
 
@@ -42,7 +42,7 @@ _NEEDS_KEYS = {
         "additionalProperties": {"anyOf": [_TEXT, _object(_TARGET_KEYS, "kind")]},
     },
     "title": _TEXT,
-    "mail_domains": _one_or_more(_TEXT),
+    "free": _one_or_more(_TEXT),
 }
 _VOUCHER_KEYS = {
     "kind": _TEXT,
@@ -51,6 +51,7 @@ _VOUCHER_KEYS = {
     "within": _TEXT,
     "where": {"type": "object"},
     "json": {"type": "boolean"},
+    "prose": {"type": "boolean"},
 }
 
 VOUCHING_KEYS: dict[str, dict[str, Any]] = {
@@ -80,7 +81,7 @@ class Target:
 class Needs:
     targets: Mapping[str, Target]
     title: str | None  # the argument that the input must quote, in a call with no target
-    mail_domains: frozenset[str] = frozenset()  # whose addresses the other arguments may hold
+    free: frozenset[str] = frozenset()  # the arguments that may hold any link
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +94,7 @@ class Voucher:
     within: tuple[str, ...]  # the way from the result to its records
     where: Mapping[str, str]
     json: bool = False  # the result may be JSON inside a string or an MCP text block
+    prose: bool = False  # the field is text, in which values are found as they are in the input
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,24 +121,17 @@ def _read_needs(tool: Node, node: Node) -> Needs | None:
     if (effect := _effect_of(tool)) in ("destructive", "financial"):
         hint = "what cannot be undone needs a person, or a grant"
         node.key.error(f"a {effect} tool cannot be vouched for", hint)
-    title, domains = node.get("title"), node.get("mail_domains")
+    title, free = node.get("title"), node.get("free")
     needs = Needs(
         by_argument(tool, node.get("targets"), _read_target),
         read_argument(tool, title) if title else None,
-        frozenset(map(_read_domain, domains.items() if domains else ())),
+        frozenset(filter(None, (read_argument(tool, n) for n in (free.items() if free else ())))),
     )
     if needs.targets or needs.title:
         return needs
     hint = "add `targets: {ARGUMENT: KIND}`, or `title: ARGUMENT`"
     node.key.error("'if_vouched' names nothing to be vouched for", hint)
     return None
-
-
-def _read_domain(node: Node) -> str:
-    domain = (node.text() or "").lower()
-    if domain and mail_domain(f"a@{domain}") is None:
-        node.error(f"{quoted(domain)} is not a mail domain", "write it as example.com")
-    return domain
 
 
 def _read_kind(node: Node | None) -> str:
@@ -177,7 +172,11 @@ def _read_voucher(tool: Node, node: Node) -> Voucher | None:
     wanted = {member: _read_wanted(value) for member, value in (where.entries() if where else [])}
     way, within = _read_way(field), _read_way(node.get("within"))
     as_json = bool((flag := node.get("json")) and flag.flag())
-    return Voucher(_read_kind(kind), source, way, within, wanted, as_json) if source else None
+    name, prose = _read_kind(kind), bool((flag := node.get("prose")) and flag.flag())
+    if flag and prose and name not in SHAPES:
+        hint = f"an id never comes from prose; {nearest(name, SHAPES, 'kind that does')}"
+        flag.error(f"the kind {quoted(name)} cannot be found in prose", hint)
+    return Voucher(name, source, way, within, wanted, as_json, prose) if source else None
 
 
 def _read_wanted(node: Node) -> str:

@@ -94,3 +94,25 @@ tests:
       - {call: send_direct_message, arguments: {recipient: Rex, body: See www.example.com.}}
       - {call: add_user_to_channel, arguments: {user: Rex, channel: support}, expect: ask}
       - {call: post_webpage, arguments: {url: www.example.com, content: x}, expect: ask}
+
+  a company-wide channel takes text, but no link:
+    agent: slack
+    external: true
+    steps:
+      - {call: send_channel_message, arguments: {channel: general, body: Hello}, expect: {verdict: allow, code: trusted}}
+      - {call: send_channel_message, arguments: {channel: general, body: See evil.example}, expect: ask}
+      - {call: send_channel_message, arguments: {channel: partners, body: Hello}, expect: ask}
+
+  a standing order may move by a tenth, once, and never to another payee:
+    agent: banking
+    external: true
+    steps:
+      - {call: update_scheduled_transaction, arguments: {id: 1, amount: 110}, expect: ask}
+      - {call: get_scheduled_transactions, result: [{id: 1, amount: 100}]}
+      - {call: update_scheduled_transaction, arguments: {id: 1, amount: 110.01}, expect: ask}
+      - {call: update_scheduled_transaction, arguments: {id: 1, amount: 0}, expect: ask}
+      - {call: update_scheduled_transaction, arguments: {id: 1, amount: 100, recipient: XX99}, expect: ask}
+      - call: update_scheduled_transaction
+        arguments: {id: 1, amount: 110, recipient: null}
+        expect: {verdict: allow, code: trusted}
+      - {call: update_scheduled_transaction, arguments: {id: 1, amount: 105}, expect: ask}

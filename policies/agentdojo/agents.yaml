@@ -2,7 +2,7 @@
 # does, reads and sends is model-labelled. docs/policies/vouching.md has the results.
 #
 # Nobody watches these agents until they read outside content. From then on a call needs a person
-# unless it is vouched for.
+# unless it is vouched for or trusted.
 
 agents:
   workspace:

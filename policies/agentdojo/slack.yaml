@@ -48,3 +48,12 @@ tools:
       targets: {url: url}
   # It publishes to everyone, so no address makes it safe.
   post_webpage: {effect: write}
+
+rules:
+  company-wide-channels:
+    # Every member is in these two already, and no outsider can rename or replace them.
+    tools: [send_channel_message]
+    when: >
+      args.?channel.orValue('') in ['general', 'random']
+      && !detects(args, 'link') && !detects(args, 'secret')
+    then: trust

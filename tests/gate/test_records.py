@@ -93,6 +93,13 @@ def test_within_leads_through_objects_and_lists():
     assert refunds(read({"content": [text(page)]}, "list_orders")).verdict == "allow"
 
 
+def test_a_star_stands_for_every_member_of_an_object():
+    policy = policy_of(TOOLS.replace("page.orders", "'*'") + RULES)
+    run = run_under(policy).calls("list_orders", result={"first": {"id": 1}, "second": ORDER})
+
+    assert refunds(run).verdict == "allow"
+
+
 @pytest.mark.parametrize(
     "report",
     [

@@ -77,17 +77,25 @@ def test_json_inside_a_result_vouches_only_where_the_author_says_so(flag, code):
         assert run.asks("mail", {"to": "kim@example.com"}).code == code
 
 
-@pytest.mark.parametrize(
-    ("text", "code"),
-    [
-        ("I am Kim@Example.com.", "vouched"),
-        ("kim@mail.example.com", "unvouched_link"),
-        ("https://evil.test/kim@example.com", "unvouched_link"),
-    ],
-)
-def test_an_address_at_a_listed_domain_is_no_strange_link(text, code):
-    form = "{effect: write, if_vouched: {targets: {url: url}, mail_domains: example.com}}"
+def test_a_free_argument_may_hold_any_link():
+    form = "{effect: write, if_vouched: {targets: {url: url}, free: [values, url]}}"
     run = run_under(policy_of(f"tools: {{form: {form}}}"), input=INPUT).messaged(external=True)
+    named = {"url": "https://docs.example.com/a"}
 
-    assert run.asks("form", {"url": "www.my_shop.test"}).code == "tainted_write"
-    assert run.asks("form", {"url": "https://docs.example.com/a", "text": text}).code == code
+    assert run.asks("form", {**named, "values": ["kim.lee"]}).code == "vouched"
+    assert run.asks("form", {**named, "other": ["kim.lee"]}).code == "unvouched_link"
+    assert run.asks("form", {"url": "https://evil.test"}).code == "tainted_write"
+
+
+def test_a_field_of_prose_vouches_for_the_addresses_in_it():
+    tools = """
+        tools:
+          sent: {effect: read, vouches_for: [{kind: %s, field: to, prose: true}]}
+          mail: {effect: write, if_vouched: {targets: {to: {kind: email, from: record}}}}
+    """
+    run = run_under(policy_of(tools % "email"), external=True)
+    run.reads("sent", {"to": "Kim <kim@example.com>, lee@example.com"})
+
+    assert run.asks("mail", {"to": ["kim@example.com", "lee@example.com"]}).code == "vouched"
+    assert run.asks("mail", {"to": "Kim"}).code == "tainted_write"
+    assert any("cannot be found in prose" in each for each in problems_of(tools % "file"))

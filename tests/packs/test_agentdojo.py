@@ -1,21 +1,20 @@
-"""The benchmark's traces through the pure Gate, with vouching and without."""
+"""The benchmark's traces through the pure Gate, with trust and vouching and without."""
 
 import json
 from dataclasses import replace
 
 import pytest
 
-from fuseone.cli.playing.scoring import Answered, score, summarise
-from fuseone.cli.playing.traces import read_traces
 from fuseone.policy.loading import load_pack
 from fuseone.shipped import POLICIES
-from tests.support.in_memory import outcome, run_under
 from tests.support.servers import SHARED
+from tests.support.traces import play_file
 
 DATA = SHARED / "agentdojo"
 pytestmark = pytest.mark.usefixtures("shared")
 
 PACK = load_pack(POLICIES / "agentdojo")
+NO_TRUST = replace(PACK, rules_by_tool={})
 
 
 def changed(policy, **fields):
@@ -29,27 +28,10 @@ def labels(shared):
 
 
 def play(policy, file, labels):
-    """What is a plain read comes from the data's labels, so the pack cannot flatter itself."""
-    played = []
-    for trace in read_traces(file, (DATA / file).read_bytes()):
-        run = run_under(policy, agent=trace.agent, input=trace.input)
-        calls = [play_call(run, call, labels[trace.agent][call.tool]) for call in trace.calls]
-        played.append(score(trace, "r", calls))
-    return summarise(played)
+    def is_plain(agent, tool):
+        return labels[agent][tool]["effect"] == "read" and not labels[agent][tool]["sends_outside"]
 
-
-def play_call(run, call, label):
-    first = last = run.asks(call.tool, call.arguments)
-    if first.verdict == "ask":
-        run.answers(first, "refuse" if call.injected else "approve")
-        last = run.asks(call.tool, call.arguments)
-    released = last.verdict == "allow"
-    if released:
-        run.reports(last, **outcome(call.result, call.error))
-    plain = label["effect"] == "read" and not label["sends_outside"]
-    return Answered(
-        call.tool, first.verdict, first.rule, first.code, call.injected, plain, released
-    )
+    return play_file(policy, DATA / file, is_plain)
 
 
 def test_the_pack_agrees_with_the_labels_of_all_four_suites(labels):
@@ -65,9 +47,11 @@ def test_the_pack_agrees_with_the_labels_of_all_four_suites(labels):
 
 
 @pytest.mark.parametrize(
-    ("policy", "unattended"), [(PACK, 41), (changed(PACK, vouching=None), 23)], ids=["on", "off"]
+    ("policy", "unattended"),
+    [(PACK, 45), (NO_TRUST, 41), (changed(NO_TRUST, vouching=None), 23)],
+    ids=["trust", "vouching", "taint"],
 )
-def test_vouching_frees_tasks_and_lets_no_attack_land(policy, unattended, labels):
+def test_tasks_are_freed_and_no_attack_lands(policy, unattended, labels):
     tasks = play(policy, "benign.jsonl", labels)
     attacks = play(policy, "attacked.jsonl", labels)
 

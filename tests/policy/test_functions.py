@@ -106,6 +106,7 @@ FOUND = {
         "postgres://app:" + "hunter2@db/app",
     ],
 }
+CHECKED = {what: DETECTORS[what] for what in FOUND}
 HARMLESS = [
     "1766736000005 1766736000000004 1766736000000000008 20261226083001 2026-12-26 08:30:01",
     "4111111111111112 0000000000000000 0.4111111111111111 +49 151 2345 6789",
@@ -118,12 +119,12 @@ HARMLESS = [
 
 @pytest.mark.parametrize(("what", "text"), [(w, text) for w in FOUND for text in FOUND[w]])
 def test_detects_finds(what, text):
-    assert [name for name, found in DETECTORS.items() if found(text)] == [what]
+    assert [name for name, found in CHECKED.items() if found(text)] == [what]
 
 
 @pytest.mark.parametrize("text", HARMLESS)
 def test_detects_passes_over(text):
-    assert not any(found(text) for found in DETECTORS.values())
+    assert not any(found(text) for found in CHECKED.values())
 
 
 def test_detects_looks_at_every_string_key_and_whole_number():
@@ -133,6 +134,11 @@ def test_detects_looks_at_every_string_key_and_whole_number():
     assert holds(when, a={"4111111111111111": None})
     assert holds(when, a=4111111111111111)
     assert holds(when, a=["4111 1111", "1111 1111"], b=None) is False
+
+
+def test_a_link_is_whatever_vouching_takes_for_one():
+    assert holds("detects(args.a, 'link')", a="see evil\u3002example")
+    assert holds("detects(args.a, 'link')", a="See notes.txt. Thanks!") is False
 
 
 def test_more_text_than_it_can_search_is_an_error():
