@@ -29,7 +29,11 @@ class _Figures:
         self._meters, self._health, self._unlogged = meters, health, unlogged
 
     def collect(self) -> Iterator[Metric]:
-        meters, health = self._meters, self._health
+        if self._meters:
+            yield from self._counters(self._meters)
+        yield from self._gauges(self._health)
+
+    def _counters(self, meters: list[Meter]) -> Iterator[Metric]:
         verdicts = sum((Counter(meter.verdicts) for meter in meters), Counter[str]())
         statuses = sum((Counter(meter.statuses) for meter in meters), Counter[int]())
         yield _filled(
@@ -44,6 +48,8 @@ class _Figures:
         yield HistogramMetricFamily(
             "fuseone_decision_seconds", "Time to decide and commit.", buckets, took_s
         )
+
+    def _gauges(self, health: Health) -> Iterator[Metric]:
         runs = GaugeMetricFamily("fuseone_open_runs", "Open runs.", labels=["standing"])
         yield _filled(runs, asdict(health.runs))
         yield GaugeMetricFamily("fuseone_pending_approvals", "Approvals.", health.pending_approvals)
@@ -70,4 +76,5 @@ async def render_metrics(service: Service, who: Caller) -> bytes:
     ]
     meters = [each.report.meter for each in replica] if len(replica) > 1 else [service.meter]
     health, log = await get_health(service, who), await log_status(service, who)
-    return generate_latest(_Figures(meters, health, log.commits_waiting))
+    # A process counts every agent's decisions together.
+    return generate_latest(_Figures([] if who.agents else meters, health, log.commits_waiting))

@@ -127,6 +127,7 @@ class DecisionView(View):
     earlier: Link | None = None
     result: Raw | UnsetType = UNSET  # the earlier result on `already_done`, or memory's answer
     result_erased: bool = False
+    result_withheld: bool = False  # it is that of an agent that the caller may not see
     answered: bool = False  # the service ran the tool itself: use `result` and report nothing
     hold: str | None = None
     deadline_s: int | None = None  # send a heartbeat well within this

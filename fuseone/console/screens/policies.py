@@ -17,6 +17,7 @@ from fuseone.policy.model import Policy
 from fuseone.service.policies import versions
 from fuseone.service.policies.questions import rank_questions
 from fuseone.service.process.subprocesses import SCANNING
+from fuseone.service.visibility import visible_policy_error
 
 
 @screen("/policies")
@@ -78,7 +79,7 @@ async def _page(visit: Visit, policy: Policy, *, with_source: bool) -> Response[
         with_source=with_source,
         latest=service.ledger.latest.digest,
         currency=service.ledger.installation.currency,
-        policy_error=service.policy_error,
+        policy_error=visible_policy_error(visit.who, service.policy_error),
         firings=await versions.count_firings(service, visit.who, days),
         checks=PURPOSES,
         days=days,

@@ -51,9 +51,10 @@ async def _show(
     service, who = visit.service, visit.who
     history = await failures.failure_history(service, who)
     series = {f"{each.provider} {each.code}": each.by_hour for each in history.failures}
-    health, workers = await get_health(service, who), await live_workers(service)
+    health = await get_health(service, who)
+    workers = [] if who.agents else await live_workers(service)  # their counts are every agent's
     log = await log_status(service, who)
-    in_force = await failures.halt_steps(service)
+    in_force = await failures.halt_steps(service, who)
     return visit.page(
         "runtime.html",
         status,
@@ -106,7 +107,7 @@ async def halt(visit: Visit) -> Response[Any]:
         if scope == "everything":
             warning = "This blocks every call and turn of every agent, in open runs too."
             visit.confirm(warning, "Halt everything", back="/runtime")
-        earlier = halts.halts_in_force(visit.service)
+        earlier = halts.halts_in_force(visit.service, visit.who)
         made = await halts.set_halt(visit.service, visit.who, request)
         if made in earlier:
             raise ConflictError("already_halted", "That was already halted, so nothing changed.")

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from difflib import unified_diff
 from itertools import islice
@@ -15,6 +14,7 @@ from fuseone.service.callers import Caller
 from fuseone.service.core import Service
 from fuseone.service.process.subprocesses import EDITING
 from fuseone.service.reports.audit_events import AuditEvents, read_acts
+from fuseone.service.visibility import visible_policy
 from fuseone.store.queries.costs import rule_firings
 from fuseone.store.queries.sql import get
 from fuseone.store.tables import PolicyRow
@@ -43,17 +43,7 @@ async def get_version(service: Service, who: Caller, digest: str) -> Policy:
         policy = await service.ledger.policies.get(digest if _is_digest(digest) else "unknown")
     except KeyError:
         raise _no_such_version() from None
-    if not who.agents:
-        return policy
-    agents = {name: agent for name, agent in policy.agents.items() if who.sees(name)}
-    reach = frozenset(tool for agent in agents.values() for tool in agent.reach)
-    rules = {
-        name: replace(rule, agents=rule.agents & who.agents, tools=rule.tools & reach)
-        for name, rule in policy.rules.items()
-        if rule.agents & who.agents and rule.tools & reach
-    }
-    tools = {name: tool for name, tool in policy.tools.items() if name in reach}
-    return replace(policy, sources={}, agents=agents, tools=tools, rules=rules)
+    return visible_policy(who, policy)
 
 
 async def count_firings(service: Service, who: Caller, days: int) -> dict[str, dict[str, int]]:

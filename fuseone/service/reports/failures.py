@@ -9,6 +9,7 @@ from fuseone.gate.state import Question
 from fuseone.service.callers import READERS, SERVICE, Caller
 from fuseone.service.core import Service
 from fuseone.service.reports.trails import steps_at
+from fuseone.service.runs.halts import halts_in_force
 from fuseone.store.queries import health
 from fuseone.store.queries.facts import read_facts
 from fuseone.trail.acts import INSTALLATION
@@ -78,8 +79,8 @@ async def overdue_calls(service: Service, who: Caller) -> list[Overdue]:
     ]
 
 
-async def halt_steps(service: Service) -> list[Step]:
+async def halt_steps(service: Service, who: Caller) -> list[Step]:
     """The steps that set the halts in force, which say who did and when."""
-    places = [Link(INSTALLATION, step) for step in service.ledger.installation.halts]
+    places = [Link(INSTALLATION, int(halt.id)) for halt in halts_in_force(service, who)]
     steps = await steps_at(service, SERVICE, places) if places else {}
     return sorted(steps.values(), key=lambda step: step.seq)

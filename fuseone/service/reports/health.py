@@ -6,10 +6,11 @@ from typing import Literal
 from msgspec import Struct
 
 from fuseone.gate.describe import IDLE_AFTER_MS
-from fuseone.service.callers import SERVICE, Caller
+from fuseone.service.callers import Caller
 from fuseone.service.core import Service
 from fuseone.service.reports.workers import live_workers
 from fuseone.service.runs.halts import HaltView, halts_in_force
+from fuseone.service.visibility import visible_policy_error
 from fuseone.store.queries.facts import count_pending
 from fuseone.store.queries.health import count_failures, count_open
 
@@ -65,17 +66,21 @@ async def get_health(service: Service, who: Caller) -> Health:
         parked_runs=parked,
         pending_approvals=await count_pending(service.reports, who),
         runs=OpenRuns(**counts),
-        providers=await _provider_failures(service, now - RECENT),
-        halts=halts_in_force(service),
+        providers=await _provider_failures(service, who, now - RECENT),
+        halts=halts_in_force(service, who),
         policy=service.ledger.latest.digest,
-        policy_error=service.policy_error or next(filter(None, others), None),
+        policy_error=visible_policy_error(
+            who, service.policy_error or next(filter(None, others), None)
+        ),
         replicas=len({each.replica for each in workers} | {service.settings.replica}),
     )
 
 
-async def _provider_failures(service: Service, since: datetime) -> list[ProviderFailures]:
+async def _provider_failures(
+    service: Service, who: Caller, since: datetime
+) -> list[ProviderFailures]:
     found: list[ProviderFailures] = []
-    for provider, code, failures, runs, *_ in await count_failures(service.reports, SERVICE, since):
+    for provider, code, failures, runs, *_ in await count_failures(service.reports, who, since):
         if code is None:
             found.append(
                 ProviderFailures(

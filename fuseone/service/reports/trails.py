@@ -9,7 +9,6 @@ from time import time
 
 from msgspec import Struct
 
-from fuseone.gate.describe import describe_run
 from fuseone.gate.draft import Draft, World, split_ref
 from fuseone.gate.errors import NotFoundError
 from fuseone.gate.explain import explain, explain_stop
@@ -20,6 +19,7 @@ from fuseone.service.callers import READERS, Caller
 from fuseone.service.core import Service, is_run_id, no_such_run
 from fuseone.service.evidence.log import require_visible
 from fuseone.service.reports.listing import RunLine, describe_line
+from fuseone.service.visibility import run_view
 from fuseone.store.queries import runs as run_queries
 from fuseone.store.queries import steps as step_queries
 from fuseone.store.queries.content import kept_reasons, still_stored
@@ -93,7 +93,7 @@ async def read_overview(service: Service, who: Caller, id: str) -> Overview:
     children = [runs[child].state for child in run.state.children]
     return Overview(
         run,
-        describe_run(run, World(runs, service.ledger.latest)),
+        run_view(who, run, World(runs, service.ledger.latest)),
         [describe_line(child, run.now_ms) for child in children if who.sees(child.agent)],
     )
 

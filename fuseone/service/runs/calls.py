@@ -41,7 +41,7 @@ async def ask(
         if world.latest.has_budgets:
             world.budgets = await shared_budgets(work, run, world)
         if isinstance(request, requests.AskTurn):
-            return await _describe(work, run, asking.ask_turn(run, request, world))
+            return await _describe(work, who, run, asking.ask_turn(run, request, world))
         world.counts = counts = StoredCounts(work.ledger.keys)
         try:
             ruling = await _ask_call(work, run, request, world)
@@ -49,7 +49,7 @@ async def ask(
             counts.used = await work.counts(lacking.windows)
             ruling = await _ask_call(work, run, request, world)
         index_subjects(work, run, request.subjects)
-        return await _describe(work, run, ruling)
+        return await _describe(work, who, run, ruling)
 
     view = await service.ledger.change(id, who.id, operation)
     service.meter.decided(view.verdict, perf_counter() - began)
@@ -88,22 +88,32 @@ async def _ask_with_key(
     return ruling
 
 
-async def _describe(work: UnitOfWork, run: Draft, ruling: Ruling) -> DecisionView:
+async def _describe(work: UnitOfWork, who: Caller, run: Draft, ruling: Ruling) -> DecisionView:
     decided = ruling.decided
     later = await work.ledger.policies.get(decided.tightened_by) if decided.tightened_by else None
     view = describe_ruling(ruling, run, later)
     if decided.tells:
         await add_tells(work, view, decided.tells)
     if decided.earlier and decided.earlier.result:
-        result = await read_content(work, decided.earlier.result)
-        if result is None:
-            view.result_erased = True
-        else:
-            view.result = Raw(result)
-            if run.steps and (giver := split_ref(decided.earlier.result)[0]) != run.state.id:
-                handed = {"source": giver, "run_id": run.state.id, "why": "recipient"}
-                work.more.append(("derived_runs", handed))
+        await _hand_back(work, who, run, decided.earlier.result, view)
     return view
+
+
+async def _hand_back(
+    work: UnitOfWork, who: Caller, run: Draft, ref: str, view: DecisionView
+) -> None:
+    """Adds an earlier call's result, and records where it went so that erasure can follow."""
+    giver = await work.run(split_ref(ref)[0])
+    if not (giver and who.sees(giver.state.agent)):
+        view.result_withheld = True
+        view.reason = view.reason.replace("Use its result.", "Its result is another agent's.")
+    elif (result := await read_content(work, ref)) is None:
+        view.result_erased = True
+    else:
+        view.result = Raw(result)
+        if run.steps and giver is not run:
+            handed = {"source": giver.state.id, "run_id": run.state.id, "why": "recipient"}
+            work.more.append(("derived_runs", handed))
 
 
 async def report_call(

@@ -10,6 +10,7 @@ from fuseone.gate.requests import Name, Request, Text
 from fuseone.policy.model import Policy
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
+from fuseone.service.visibility import visible_halts
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.database import Source
 from fuseone.store.policies import PolicyCache
@@ -35,13 +36,13 @@ class HaltList(Struct):
     halts: list[HaltView]
 
 
-def halts_in_force(service: Service) -> list[HaltView]:
-    halts = service.ledger.installation.halts
+def halts_in_force(service: Service, who: Caller) -> list[HaltView]:
+    halts = visible_halts(who, service.ledger.installation.halts, service.ledger.latest)
     return [HaltView(str(step), halt.scope, halt.name) for step, halt in halts.items()]
 
 
 async def list_halts(service: Service, who: Caller) -> HaltList:
-    return HaltList(halts_in_force(service))
+    return HaltList(halts_in_force(service, who))
 
 
 async def set_halt(service: Service, who: Caller, request: NewHalt) -> HaltView:
@@ -85,4 +86,4 @@ async def lift_halt(service: Service, who: Caller, id: str) -> HaltList:
         chain.seal(acts.HaltLifted(int(id)))
 
     await service.act(who, operation)
-    return HaltList(halts_in_force(service))
+    return HaltList(halts_in_force(service, who))

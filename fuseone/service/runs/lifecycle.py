@@ -10,7 +10,7 @@ from msgspec import Raw
 from fuseone.gate import requests
 from fuseone.gate.commands import ending, reporting, stages, starting, steering
 from fuseone.gate.commands.children import refuse_child
-from fuseone.gate.describe import describe_run, describe_step
+from fuseone.gate.describe import describe_step
 from fuseone.gate.draft import Draft, World
 from fuseone.gate.errors import ConflictError, ForbiddenError, InvalidError, ProblemError
 from fuseone.gate.views import RunView, StepView
@@ -21,6 +21,7 @@ from fuseone.service.core import Service, visible_run, world_of
 from fuseone.service.runs.budgets import shared_budgets
 from fuseone.service.runs.memory import begin_with_lookup, opening_result
 from fuseone.service.runs.subjects import index_subjects, inherit_subjects
+from fuseone.service.visibility import run_view
 from fuseone.store.append.unit_of_work import UnitOfWork
 
 INTEGRATOR_RESUMES = ("provider_failed", "no_action")
@@ -42,7 +43,7 @@ async def apply(
         world = await world_of(work, who, run)
         verb(run, world)
         index_subjects(work, run, subjects)
-        return describe_run(run, world)
+        return run_view(who, run, world)
 
     return await service.ledger.change(id, who.id, operation)
 
@@ -75,7 +76,7 @@ async def start_run(
         if request.id and (existing := await work.run(id)):
             if not (who.sees(existing.state.agent) and starting.is_retry(existing, request)):
                 raise ConflictError("run_exists", f"Another run already has the id {id}.")
-            view = describe_run(existing, await world_of(work, who, existing))
+            view = run_view(who, existing, await world_of(work, who, existing))
             if recalled := await opening_result(work, existing):
                 view.memory = Raw(recalled)
             return view, False
@@ -93,7 +94,7 @@ async def start_run(
         if request.parent:
             await inherit_subjects(work, run, request.parent)
         found = await begin_with_lookup(work, run, request, world)
-        view = describe_run(run, world)
+        view = run_view(who, run, world)
         if found:
             view.memory = Raw(found.raw)
         return view, True
@@ -114,7 +115,7 @@ async def start_successor(
         old = await visible_run(work, who, id)
         world = await world_of(work, who, old)
         if old.state.successor == new_id:
-            return describe_run(world.runs[new_id], world)
+            return run_view(who, world.runs[new_id], world)
         if request.id and await work.run(new_id):
             raise ConflictError("run_exists", f"Another run already has the id {new_id}.")
         require_agent(work.latest, who, old.state.agent)
@@ -124,7 +125,7 @@ async def start_successor(
         new = work.create(new_id)
         starting.succeed(old, new, request, world, who.has("integrator"))
         await inherit_subjects(work, new, id)
-        return describe_run(new, world)
+        return run_view(who, new, world)
 
     return await service.ledger.change(id, who.id, operation)
 
@@ -174,7 +175,7 @@ async def resume_run(service: Service, who: Caller, id: str, request: requests.R
         if stop and stop.ceiling and stop.ceiling.budget:
             world.budgets = await shared_budgets(work, run, world)
         steering.resume(run, request, world)
-        return describe_run(run, world)
+        return run_view(who, run, world)
 
     return await service.ledger.change(id, who.id, operation)
 

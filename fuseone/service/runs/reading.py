@@ -5,12 +5,13 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from fuseone.gate.describe import describe_agent, describe_run, describe_step
+from fuseone.gate.describe import describe_agent, describe_step
 from fuseone.gate.errors import NotFoundError
 from fuseone.gate.requests import Id, Request
 from fuseone.gate.views import AgentView, RunView, StepView
 from fuseone.service.callers import READERS, Caller
 from fuseone.service.core import Service, is_run_id, no_such_run, visible_run, world_of
+from fuseone.service.visibility import run_view
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.queries.runs import length_of
 from fuseone.store.queries.steps import steps_after
@@ -49,7 +50,7 @@ async def get_run(service: Service, who: Caller, id: str, query: Wait) -> RunVie
 
     async def operation(work: UnitOfWork) -> tuple[RunView, int]:
         run = await visible_run(work, who, id)
-        return describe_run(run, await world_of(work, who, run)), run.state.seq
+        return run_view(who, run, await world_of(work, who, run)), run.state.seq
 
     give_up_at = monotonic() + query.seconds
     while True:
