@@ -184,6 +184,7 @@ AGENT: Keys = {
     "budgets": mapping(BUDGETS)("Money shared by all of this agent's runs."),
     "self_approval": FLAG("Whoever starts a run may also answer its approvals."),
     "on_stall": choice("park", "block")("Whether a stall parks the run or blocks the tool."),
+    "stall_per_participant": FLAG("Equal results stall only where one participant got them."),
     "mode": MODE("In monitor mode, refusals are recorded and not enforced."),
     "instruction": TEXT("What the model is told."),
     "stages": later({"type": "array", "items": mapping(STAGE).schema})("Its stages, in order."),

@@ -85,6 +85,7 @@ class Agent:
     budgets: Mapping[Period, int] = field(default_factory=dict)
     self_approval: bool = False
     on_stall: Literal["park", "block"] = "park"
+    stall_per_participant: bool = False
     mode: Mode = "enforce"
     instruction: str = ""
     stages: tuple[Stage, ...] = ()

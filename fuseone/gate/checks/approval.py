@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from fuseone.gate.findings import Call, CallCase, Check, DecisionContext, Finding
 from fuseone.gate.state import Approval, Identity, Question
-from fuseone.policy.model import RANK
+from fuseone.policy.model import RANK, Policy
 from fuseone.trail.digests import Digests
 
 MAX_PENDING = 100
@@ -64,6 +64,13 @@ def check_refusal(case: CallCase, ctx: DecisionContext) -> Finding | None:
 def covered_rules(asked: tuple[str, ...]) -> set[str]:
     """What approving a whole tool answers, given the rules that asked at the time."""
     return {"taint", "autonomy", *asked} - NEVER_COVERED
+
+
+def approved_together(one: str, other: str, policy: Policy) -> bool:
+    """Whether approving the whole of one tool approves the other."""
+    first, second = policy.tools.get(one), policy.tools.get(other)
+    group = first and first.approval_group
+    return one == other or bool(group and second and second.approval_group == group)
 
 
 def answer_asks(asks: list[Finding], case: CallCase, ctx: DecisionContext) -> Finding:

@@ -1,6 +1,6 @@
 """Answering an approval, and what happens when time runs out."""
 
-from fuseone.gate.checks.approval import NEVER_COVERED, covered_rules
+from fuseone.gate.checks.approval import NEVER_COVERED, approved_together, covered_rules
 from fuseone.gate.commands.ending import park
 from fuseone.gate.commands.steering import judge_own_run
 from fuseone.gate.draft import Draft
@@ -59,8 +59,9 @@ def _approve_covered(run: Draft, tool: str, own: bool) -> None:
         asked = run.facts.need(Question, approval.call).decided
         if asked and not all(count.fits for count in asked.counts):
             continue  # a call past a limit needs an answer of its own
-        same = run.facts.need(Question, approval.call).name == tool
-        if same and may_cover_tool(approval) and covered_rules(rules).issuperset(approval.rules):
+        name = run.facts.need(Question, approval.call).name
+        covered = covered_rules(rules if name == tool else ()).issuperset(approval.rules)
+        if covered and may_cover_tool(approval) and approved_together(tool, name, run.policy):
             run.seal(
                 kinds.ApprovalDecided(
                     approval.step, "approve", self_approved=own, covered_by=decided
