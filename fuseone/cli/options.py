@@ -1,6 +1,10 @@
 """Kinds of option that several commands take."""
 
+import os
 import re
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import click
 
@@ -25,3 +29,27 @@ def seconds(context: click.Context, parameter: click.Parameter, text: str | None
     if text and not found:
         raise click.BadParameter("give a number and a unit, such as 90d, 12h, 30m or 45s")
     return int(found[1]) * _UNITS[found[2]] if found else None
+
+
+def host_and_port(address: str) -> tuple[str, int]:
+    """Reads the `[HOST:]PORT` of `--listen`."""
+    host, _, port = address.strip().rpartition(":")
+    if not (port.isdecimal() and int(port) < 2**16):
+        raise click.UsageError("--listen takes a port, or a host and a port: 127.0.0.1:8401.")
+    return host.strip("[]") or "127.0.0.1", int(port)
+
+
+@contextmanager
+def listening(address: str) -> Iterator[tuple[socket.socket, str]]:
+    """The socket for `--listen`, and its URL."""
+    host, port = host_and_port(address)
+    family, written = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        cause = (
+            error.strerror if isinstance(error, socket.gaierror) else os.strerror(error.errno or 0)
+        )
+        raise click.ClickException(f"Cannot listen on {written}:{port}: {cause}.") from None
+    with listener:
+        yield listener, f"http://{written}:{listener.getsockname()[1]}"

@@ -54,7 +54,8 @@ def start(
 
 
 def message(run: Draft, data: kinds.MessageReceived, content: Json | None) -> kinds.MessageReceived:
-    trusted = not (data.external or hears_outsiders(run.state, run.revision))
+    relayed = data.unverified and run.state.tainted_by is not None
+    trusted = not (data.external or relayed or hears_outsiders(run.state, run.revision))
     return replace(data, vouches=_marks(run, run.agent, content, data.vouches) if trusted else ())
 
 

@@ -91,6 +91,9 @@ class Message(Request):
     content: Json
     external: bool = False
     subjects: Subjects = ()
+    unverified: Annotated[
+        bool, Meta(description="It may hold a tool's output, so it vouches only in a clean run.")
+    ] = False
 
 
 class CallEstimate(Request):

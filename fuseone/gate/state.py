@@ -141,6 +141,7 @@ class RunState(Record):
     children: tuple[str, ...] = ()
     predecessor: str | None = None
     successor: str | None = None
+    origins: tuple[str, ...] = ()  # runs that its conversation branched from, which wrote
 
     # On the installation's chain alone.
     halts: dict[int, HaltSet] = field(default_factory=dict)

@@ -110,6 +110,9 @@ async def world_of(work: UnitOfWork, who: Caller, run: Draft) -> World:
     """Loads the run's family, and gathers what else a verb may take from outside the run."""
     if run.state.relatives:
         await work.family(run)
+    if run.state.relatives or run.state.origins:
+        family = (run, *World(work.drafts, work.latest).relatives(run))
+        await work.runs({id for each in family for id in each.state.origins})
     installation = work.installation
     return World(
         work.drafts,

@@ -304,3 +304,15 @@ class UnannouncedRow(SQLModel, table=True):
     attempts: int
     due_at: Time
     failure: str | None
+
+
+class HistoryRow(SQLModel, table=True):
+    __tablename__ = "histories"
+    digest: Key
+    run_id: Key
+    step: IntKey
+    kind: str
+    request_step: int | None
+    turn: str | None
+    calls: str | None
+    items: str | None

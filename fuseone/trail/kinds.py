@@ -60,6 +60,7 @@ class MessageReceived(Data, frozen=True):
     external: bool = False
     subjects: Content | None = None
     vouches: tuple[str, ...] = ()
+    unverified: bool = False  # it may hold a tool's output, so it vouches only in a clean run
 
 
 class GateDecided(Data, frozen=True):
@@ -267,7 +268,7 @@ class RunTainted(Data, frozen=True):
 
     kind = "run_tainted"
     source: Link
-    through: Literal["parent", "child", "predecessor", "memory", "result"]
+    through: Literal["parent", "child", "predecessor", "origin", "memory", "result"]
 
 
 class RunLabelled(Data, frozen=True):
@@ -276,6 +277,21 @@ class RunLabelled(Data, frozen=True):
     kind = "run_labelled"
     source: Link
     labels: tuple[str, ...]
+
+
+class RunBranched(Data, frozen=True):
+    """The run carries on a conversation whose history matched those of other runs."""
+
+    kind = "run_branched"
+    matched: tuple[Link, ...]
+    origins: tuple[str, ...] = ()  # the runs whose released writes it will not repeat
+
+
+class ToolsOffered(Data, frozen=True):
+    """The definitions of the tools that an agent in monitor mode offered its model."""
+
+    kind = "tools_offered"
+    tools: Content | None = None
 
 
 class ChildStarted(Data, frozen=True):

@@ -179,6 +179,23 @@ def eventful(http, admin):
     return run
 
 
+def branched(http):
+    """A gateway's conversation that is carried on in two ways."""
+
+    def turn(id, *history, **answered):
+        model = {"agent": "support", "provider": "anthropic", "model": "claude-sonnet-4-5"}
+        said = {"history": history, "contents": [{"text": "Where is my order?"}]}
+        opened = ok(http.post("/v1/conversations/turns", json={"id": id, **model, **said}))
+        where = {"position": opened["position"], "history": history, "answer": [f"t{len(history)}"]}
+        result = {"action": "reply", "usage": {"input_tokens": 0}}
+        run = Run(http, opened["run"])
+        ok(run.post(f"turns/{id}/answer", result=result, **where, **answered))
+
+    turn("chat-1", "m1", tools=[{"name": "lookup_order"}], tools_digest="1")
+    turn("second", "m1", "t1", "m2")
+    turn("chat-2", "m1", "t1", "m3")
+
+
 def tell_all(http, admin):
     """`admin` is another principal than `http`, which starts the runs."""
     late = overdue(http, id="courier-77")
@@ -192,6 +209,7 @@ def tell_all(http, admin):
     out_of_continuations(http, id="invoices-q4")
     waiting(http, id="invoice-2291")
     remembering(http)
+    branched(http)
     eventful(http, admin)
     thrifty = Run.start(http, "thrifty", id="thrifty-1")
     thrifty.turn(usage=USAGE)

@@ -3,11 +3,11 @@
 import asyncio
 import logging
 import os
-import socket
 from pathlib import Path
 
 import click
 
+from fuseone.cli.options import host_and_port, listening
 from fuseone.client.asynchronous import AsyncGate
 from fuseone.client.errors import FuseOneError
 from fuseone.client.mcp.gating import Terms
@@ -103,16 +103,11 @@ async def _serve(target: Target, terms: Terms, listen: str | None, run_per_sessi
 async def _listen(target: Target, terms: Terms, address: str, run_per_session: bool) -> None:
     from fuseone.client.mcp.endpoint import LOOPBACK, PATH, serve_http  # uvicorn is slow to import
 
-    written, _, port = address.rpartition(":")
-    written = written or "127.0.0.1"
-    host, secret = written.strip("[]"), os.environ.get("FUSEONE_MCP_TOKEN")
-    if not (port.isdecimal() and int(port) < 2**16):
-        raise click.UsageError("--listen takes a port, or a host and a port: 127.0.0.1:8401.")
+    (host, _), secret = host_and_port(address), os.environ.get("FUSEONE_MCP_TOKEN")
     if host not in LOOPBACK and not secret:
         raise click.UsageError(f"To listen on {host}, set FUSEONE_MCP_TOKEN for clients to send.")
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    with socket.create_server((host, int(port)), family=family) as listener:
-        click.echo(f"Listening on http://{written}:{listener.getsockname()[1]}{PATH}", err=True)
+    with listening(address) as (listener, url):
+        click.echo(f"Listening on {url}{PATH}", err=True)
         await serve_http(target, terms, listener, secret, run_per_session)
 
 

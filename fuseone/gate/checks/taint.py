@@ -13,6 +13,7 @@ _TAINT_SOURCES = {
     "$parent": "took outside content from the parent run",
     "$child": "took outside content from a child run",
     "$predecessor": "took outside content from the run before",
+    "$origin": "took outside content from a conversation with the same history",
     "$memory": "found a note saved by a tainted run",
     "$result": "took a result from a tainted run",
 }

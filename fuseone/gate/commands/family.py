@@ -14,7 +14,7 @@ from fuseone.trail.money import LARGEST_SEALED
 from fuseone.trail.parts import Axis, Earlier, Limit, Link
 from fuseone.trail.values import Json
 
-Through = Literal["parent", "child", "predecessor", "memory", "result"]
+Through = Literal["parent", "child", "predecessor", "origin", "memory", "result"]
 
 
 def totals(run: Draft, world: World) -> dict[Axis, Limit]:
@@ -61,9 +61,10 @@ def earlier_outside(run: Draft, call: Call, world: World) -> Earlier | None:
         return None
     if call.keyed:
         return most_binding(tool, _claimed(world))
-    if not run.state.relatives or tool.repeat == "always":
+    if not (run.state.relatives or run.state.origins) or tool.repeat == "always":
         return None
     relatives = world.relatives(run)
+    relatives += [world.runs[id] for each in (run, *relatives) for id in each.state.origins]
     last_write_ms = max(each.state.write_ms for each in (run, *relatives))
     # Each run marks with its own key, and an erased one can no longer tell.
     known = [(each, identity_in(each, tool.name, call.arguments)) for each in relatives]

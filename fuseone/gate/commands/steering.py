@@ -66,7 +66,9 @@ def add_message(run: Draft, request: Message, world: World) -> None:
         run.keep("content", request.content),
         run.keep_text("subjects", request.subjects),
     )
-    received = kinds.MessageReceived(content, request.external, subjects)
+    received = kinds.MessageReceived(
+        content, request.external, subjects, unverified=request.unverified
+    )
     inherited = run.state.seq > before
     run.seal(interpreting.message(run, received, request.content))
     if run.state.sleep:

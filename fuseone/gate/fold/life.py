@@ -55,6 +55,11 @@ def _labelled(fold: Fold, step: Step, data: kinds.RunLabelled) -> None:
         fold.state.labels = with_item(fold.state.labels, label)
 
 
+@folds(kinds.RunBranched)
+def _branched(fold: Fold, step: Step, data: kinds.RunBranched) -> None:
+    fold.state.origins = data.origins
+
+
 @folds(kinds.ChildStarted)
 def _child_started(fold: Fold, step: Step, data: kinds.ChildStarted) -> None:
     fold.state.children += (data.child,)

@@ -12,6 +12,7 @@ from fuseone.gate.commands.memory import MEMORY_TOOLS
 from fuseone.gate.describe import describe_ruling
 from fuseone.gate.draft import Draft, World, split_ref
 from fuseone.gate.views import DecisionView, HeartbeatView, RunView
+from fuseone.policy.model import Policy
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service, visible_run, world_of
 from fuseone.service.process.batching import yield_to_batch
@@ -36,12 +37,9 @@ async def ask(
 
     async def operation(work: UnitOfWork) -> DecisionView:
         run = await visible_run(work, who, id)
-        run.names = {who.id: who.name}
-        world = await world_of(work, who, run)
-        if world.latest.has_budgets:
-            world.budgets = await shared_budgets(work, run, world)
+        world = await world_for_deciding(work, who, run)
         if isinstance(request, requests.AskTurn):
-            return await _describe(work, who, run, asking.ask_turn(run, request, world))
+            return await describe_decision(work, who, run, asking.ask_turn(run, request, world))
         world.counts = counts = StoredCounts(work.ledger.keys)
         try:
             ruling = await _ask_call(work, run, request, world)
@@ -49,7 +47,7 @@ async def ask(
             counts.used = await work.counts(lacking.windows)
             ruling = await _ask_call(work, run, request, world)
         index_subjects(work, run, request.subjects)
-        return await _describe(work, who, run, ruling)
+        return await describe_decision(work, who, run, ruling)
 
     view = await service.ledger.change(id, who.id, operation)
     service.meter.decided(view.verdict, perf_counter() - began)
@@ -70,6 +68,19 @@ async def _ask_call(
     return ruling
 
 
+async def world_for_deciding(work: UnitOfWork, who: Caller, run: Draft) -> World:
+    run.names = {who.id: who.name}
+    world = await world_of(work, who, run)
+    if world.latest.has_budgets:
+        world.budgets = await shared_budgets(work, run, world)
+    return world
+
+
+def counts_across_runs(policy: Policy) -> bool:
+    """Whether decisions read totals that are kept outside their runs."""
+    return policy.has_budgets
+
+
 async def _ask_with_key(
     work: UnitOfWork, run: Draft, request: requests.AskCall, key: str, world: World
 ) -> Ruling:
@@ -88,7 +99,9 @@ async def _ask_with_key(
     return ruling
 
 
-async def _describe(work: UnitOfWork, who: Caller, run: Draft, ruling: Ruling) -> DecisionView:
+async def describe_decision(
+    work: UnitOfWork, who: Caller, run: Draft, ruling: Ruling
+) -> DecisionView:
     decided = ruling.decided
     later = await work.ledger.policies.get(decided.tightened_by) if decided.tightened_by else None
     view = describe_ruling(ruling, run, later)
@@ -137,8 +150,12 @@ async def report_turn(
 
     view = await apply(service, who, ("integrator",), id, verb)
     if "unpriced_model" in view.warnings and not warned:
-        log.warning("unpriced_model", run=id, hint="add the model under `rates.models` in the pack")
+        warn_of_unpriced(id)
     return view
+
+
+def warn_of_unpriced(run: str) -> None:
+    log.warning("unpriced_model", run=run, hint="add the model under `rates.models` in the pack")
 
 
 async def heartbeat(

@@ -16,6 +16,7 @@ from fuseone.store.queries.sql import ago, among, every, execute, pick, rows, un
 from fuseone.store.tables import (
     ContentRow,
     ErasureRow,
+    HistoryRow,
     LegalHoldRow,
     NoteRow,
     RunRow,
@@ -26,7 +27,7 @@ from fuseone.store.tables import ErasureTargetRow as TargetRow
 from fuseone.trail.acts import INSTALLATION
 
 # Every table that has a run's content, or something that could identify its subjects.
-ERASED_WITH_A_RUN: tuple[Any, ...] = (ContentRow, SubjectRow, SubjectTraceRow, NoteRow)
+ERASED_WITH_A_RUN: tuple[Any, ...] = (ContentRow, SubjectRow, SubjectTraceRow, NoteRow, HistoryRow)
 
 _TARGET: Any = (TargetRow.run_id, TargetRow.ref, TargetRow.why)
 _HAS_KEY = col(RunRow.key).is_not(None)

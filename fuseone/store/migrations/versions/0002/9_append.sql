@@ -47,6 +47,12 @@ BEGIN
         SELECT * FROM jsonb_populate_recordset(NULL::note_copies, more -> 'note_copies');
     END IF;
 
+    IF more ? 'histories' THEN
+        INSERT INTO histories
+        SELECT * FROM jsonb_populate_recordset(NULL::histories, more -> 'histories')
+        ON CONFLICT DO NOTHING;
+    END IF;
+
     IF more ? 'derived_runs' THEN
         INSERT INTO derived_runs
         SELECT * FROM jsonb_populate_recordset(NULL::derived_runs, more -> 'derived_runs')

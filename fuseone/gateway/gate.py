@@ -1,0 +1,74 @@
+"""Asynchronous HTTP to the Gate. Every request that the gateway makes can safely be sent again."""
+
+import asyncio
+import logging
+import re
+
+import aiohttp
+
+from fuseone.gateway import problems
+from fuseone.gateway.documents import Document, decode, encode
+from fuseone.gateway.problems import GatewayError
+
+log = logging.getLogger("fuseone.gateway")
+
+TIMEOUT_S = 15
+LONG_POLL_S = 20
+_PAUSES_S = (0.0, 0.1, 0.3, 0.8)
+_TIMEOUT = aiohttp.ClientTimeout(total=TIMEOUT_S)
+_LONG_TIMEOUT = aiohttp.ClientTimeout(total=TIMEOUT_S + LONG_POLL_S)
+_TRACEPARENT = re.compile("[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
+_PASSED_ON = (problems.UNAUTHENTICATED, problems.STOPPED, problems.TOO_LARGE, problems.RATE_LIMITED)
+
+
+class Gate:
+    """The Gate, as one token's holder."""
+
+    def __init__(
+        self, session: aiohttp.ClientSession, url: str, token: str, traceparent: str = ""
+    ) -> None:
+        self._session, self._url = session, url
+        self._headers = {"authorization": f"Bearer {token}", "content-type": "application/json"}
+        if _TRACEPARENT.fullmatch(traceparent):
+            self._headers["traceparent"] = traceparent
+
+    async def get(self, path: str) -> Document:
+        return await self._send("GET", path, None, _LONG_TIMEOUT)
+
+    async def post(self, path: str, body: Document) -> Document:
+        return await self._send("POST", path, encode(body), _TIMEOUT)
+
+    async def _send(
+        self, method: str, path: str, body: bytes | None, timeout: aiohttp.ClientTimeout
+    ) -> Document:
+        status, answer = 0, None
+        for pause_s in (*_PAUSES_S, None):
+            try:
+                async with self._session.request(
+                    method,
+                    self._url + path,
+                    data=body,
+                    headers=self._headers,
+                    timeout=timeout,
+                    allow_redirects=False,
+                ) as response:
+                    status, answer = response.status, decode(await response.read())
+            except TimeoutError:
+                break
+            except (aiohttp.ClientError, ValueError):
+                status, answer = 0, None
+            if isinstance(answer, dict) and status == 200:
+                return answer
+            if pause_s is None or status not in (0, 429, 502, 503, 504):
+                break
+            await asyncio.sleep(pause_s)
+        raise _problem(status, answer)
+
+
+def _problem(status: int, answer: object) -> GatewayError:
+    if 400 <= status < 500 and isinstance(answer, dict) and "code" in answer:
+        status = status if status in _PASSED_ON else problems.BAD_REQUEST
+        return GatewayError(status, str(answer["code"]), str(answer.get("detail")))
+    log.warning("The Gate gave no answer%s.", f" (HTTP {status})" if status else "")
+    message = "the Gate is unavailable, so nothing can run. Send the request again once it is back."
+    return GatewayError(problems.GATE_UNAVAILABLE, "gate_unavailable", message)

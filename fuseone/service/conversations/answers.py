@@ -1,0 +1,168 @@
+"""A turn's answer: record it, decide its calls together, and remember where it leaves off."""
+
+import re
+from dataclasses import dataclass, field, replace
+from functools import partial
+from time import perf_counter
+
+from msgspec.structs import replace as changed
+
+from fuseone.gate.commands import asking, reporting, steering
+from fuseone.gate.draft import Draft
+from fuseone.gate.errors import InvalidError
+from fuseone.gate.requests import AskCall, CallResult, Message, ToolError
+from fuseone.gate.state import Question
+from fuseone.gate.views import DecisionView
+from fuseone.service.callers import Caller
+from fuseone.service.conversations.messages import ProposedCall, TurnAnswer, TurnAnswerView
+from fuseone.service.conversations.places import Places, identity
+from fuseone.service.conversations.stages import Stage, commit_stages
+from fuseone.service.core import Service, visible_run, world_of
+from fuseone.service.runs.calls import describe_decision, warn_of_unpriced, world_for_deciding
+from fuseone.store.append.histories import Kind, Row, add_places, find_places
+from fuseone.store.append.unit_of_work import UnitOfWork
+from fuseone.trail.kinds import ToolsOffered
+from fuseone.trail.values import STRICT, Json, nests_too_deep
+
+_TOOL_NAME = re.compile(r"[A-Za-z0-9_@][A-Za-z0-9_$@.:/+-]{0,127}")
+_WITHHELD = CallResult(error=ToolError(code="withheld", no_effect=True))
+
+
+@dataclass(frozen=True)
+class _Answer:
+    who: Caller
+    run: str
+    turn: str
+    given: TurnAnswer
+
+    def places(self, work: UnitOfWork, run: Draft, more: tuple[str, ...] = ()) -> Places:
+        keys, given = work.ledger.keys, self.given
+        return Places(keys, self.who.id, run.state.agent, given, given.history + more)
+
+
+@dataclass(frozen=True)
+class _Progress:
+    decisions: dict[int, DecisionView] = field(default_factory=dict)
+    malformed: dict[int, str] = field(default_factory=dict)
+    superseded: bool = False
+    newly_unpriced: bool = False
+
+    @property
+    def all_allowed(self) -> bool:
+        """So far."""
+        allowed = all(each.verdict == "allow" for each in self.decisions.values())
+        return allowed and not (self.malformed or self.superseded)
+
+
+async def answer_turn(
+    service: Service, who: Caller, id: str, turn: str, request: TurnAnswer
+) -> TurnAnswerView:
+    """The agent gets all of an answer's calls or none. So a call whose release cannot be taken
+    back is released only once the others are allowed: first one that uses up an approval or a
+    grant, and last one that reads outside content, which cannot have shaped the others."""
+    who.require("integrator")
+    if request.answer and request.position is None:
+        raise InvalidError("invalid_request", "An `answer` needs its request's `position`.")
+    began, answer, count = perf_counter(), _Answer(who, id, turn, request), len(request.calls)
+    stages = [Stage(partial(_record, answer))]
+    for rank in range(3) if count > 1 else [2]:
+        stages += [Stage(partial(_decide, answer, n, rank), decides=True) for n in range(count)]
+    stages.append(Stage(partial(_remember, answer)))
+    progress = await commit_stages(service, who, id, stages, _Progress())
+    for decision in progress.decisions.values():
+        service.meter.decided(decision.verdict, perf_counter() - began)
+    if progress.newly_unpriced:
+        warn_of_unpriced(id)
+    decisions = [progress.decisions.get(n) for n in range(count)]
+    return TurnAnswerView(decisions, progress.malformed, progress.superseded)
+
+
+async def _record(answer: _Answer, work: UnitOfWork, progress: _Progress) -> _Progress:
+    given, run = answer.given, await visible_run(work, answer.who, answer.run)
+    world, warned = await world_of(work, answer.who, run), "unpriced_model" in run.state.warnings
+    superseded = bool(given.calls) and await _is_superseded(answer, work, run)
+    before = run.state.seq
+    if given.result:
+        reporting.report_turn(run, answer.turn, changed(given.result, output=given.output), world)
+    if run.state.seq > before and not run.state.ended:
+        if given.outside:
+            ran = Json(b'{"provider_tools":%b}' % given.outside.raw)
+            steering.add_message(run, Message(content=ran, external=True), world)
+        if given.tools and given.tools_digest:
+            step = run.seal(ToolsOffered(run.keep("tools", given.tools)))
+            digest = answer.places(work, run).of_name(f"tools {given.tools_digest}")
+            await add_places(work, [Row(digest, run.state.id, step, "tools")])
+    run.facts.prefetch(Question, given.withheld)
+    for call in given.withheld:
+        reporting.report_call(run, call, _WITHHELD, world)
+    unpriced = "unpriced_model" in run.state.warnings and not warned
+    return _Progress(
+        malformed=_malformed(given, run), superseded=superseded, newly_unpriced=unpriced
+    )
+
+
+async def _is_superseded(answer: _Answer, work: UnitOfWork, run: Draft) -> bool:
+    """An agent that has sent its request again has given up on this answer."""
+    turn, position = run.facts.find(Question, answer.turn), answer.given.position or 0
+    if turn and turn.step == position and turn.released == run.state.seq:
+        return False
+    digest = answer.places(work, run).exact(len(answer.given.history))
+    latest = await find_places(work, [digest], run.state.id, 1)
+    return any(place.kind == "request" and place.step > position for place in latest)
+
+
+def _malformed(given: TurnAnswer, run: Draft) -> dict[int, str]:
+    """What the Gate judges must have one reading. An agent in monitor mode is not judged."""
+    found = {}
+    for position, call in enumerate(given.calls):
+        if not _TOOL_NAME.fullmatch(call.tool):
+            found[position] = "The call's name is not that of any tool."
+        elif run.agent.mode == "enforce" and not isinstance(_arguments(call).value, dict):
+            found[position] = "The call's arguments are not one JSON object, with each key once."
+    return found
+
+
+def _arguments(call: ProposedCall) -> Json:
+    try:
+        value = STRICT.decode(call.arguments)
+        if not nests_too_deep(value):
+            return Json(call.arguments.strip().encode(), value)
+    except (ValueError, RecursionError):
+        pass
+    return Json.of(call.arguments)
+
+
+async def _decide(
+    answer: _Answer, position: int, rank: int, work: UnitOfWork, progress: _Progress
+) -> _Progress:
+    """Seals a refusal at once, and a release only at its own rank."""
+    done = position in progress.decisions or position in progress.malformed
+    if done or progress.superseded or (rank and not progress.all_allowed):
+        return progress
+    run, proposed = await visible_run(work, answer.who, answer.run), answer.given.calls[position]
+    call = AskCall(tool=proposed.tool, arguments=_arguments(proposed), id=proposed.id)
+    world = await world_for_deciding(work, answer.who, run)
+    judged = asking.judge_call(run, call, world)
+    if isinstance(judged, asking.Judged) and judged.decision.finding.verdict == "allow":
+        decision = judged.decision
+        uses_up = decision.finding.approval or decision.grant is not None
+        if rank < (2 if decision.external else 1 if uses_up else 0):
+            return progress
+    decided = await describe_decision(work, run, asking.seal_call(run, call, judged, world))
+    return replace(progress, decisions={**progress.decisions, position: decided})
+
+
+async def _remember(answer: _Answer, work: UnitOfWork, progress: _Progress) -> _Progress:
+    given, run = answer.given, await visible_run(work, answer.who, answer.run)
+    if not (given.answer and progress.all_allowed and run.digests):
+        return progress
+    places, start = answer.places(work, run, given.answer), len(given.history)
+    anchors = [digest for _, digest in places.anchors(start, len(places.names))]
+    digests = [places.exact(len(places.names)), *anchors, *map(places.of_name, given.aliases)]
+    kind: Kind = "notice" if given.notice else "answer"
+    calls = " ".join(f"{call.name} {call.id}" for call in given.calls) or None
+    row = Row("", run.state.id, run.state.seq, kind, given.position, answer.turn, calls)
+    rows = [changed(row, digest=digest) for digest in dict.fromkeys(digests)]
+    rows[0].items = " ".join(map(identity, given.answer + given.aliases))
+    await add_places(work, rows)
+    return progress
