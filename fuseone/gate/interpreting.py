@@ -35,7 +35,14 @@ def content_read(policy: Policy, data: Data) -> Content | None:
 
 
 def _reads_results(tool: Tool) -> bool:
-    return bool(tool.vouching and tool.vouching.vouchers)
+    return bool(tool.records or (tool.vouching and tool.vouching.vouchers))
+
+
+def content_for_conditions(data: Data) -> Content | None:
+    """The content of a step that the conditions of later decisions may read."""
+    if isinstance(data, kinds.ToolAnswered):
+        return data.result if any(not each.unreadable for each in data.records) else None
+    return data.context if isinstance(data, kinds.RunStarted) else None
 
 
 def start(
@@ -111,7 +118,7 @@ def answer(
     stalls = question.effect == "read" and tool.stall and not data.truncated
     # The policy's word on which fields outsiders can write does not cover a surprise.
     trusted = tool.external or not external
-    vouches = data.vouches if trusted and _reads_results(tool) else ()
+    vouches = data.vouches if trusted and tool.vouching and tool.vouching.vouchers else ()
     records = data.records if trusted and tool.records else ()
     if trusted and result and run.digests:
         vouches = result_marks(tool, result, run.digests)

@@ -168,7 +168,7 @@ def _record_projections(
 class RecordKey:
     """An expression over `it`, a record, and `args`, which gives the record's key."""
 
-    __slots__ = ("_path", "_program", "_project", "reads_arguments", "reads_record")
+    __slots__ = ("_path", "_program", "_project", "reads_arguments", "reads_record", "source")
 
     def __init__(self, source: str, program: cel.Expression) -> None:
         words = expressions.tokens(source)
@@ -181,6 +181,13 @@ class RecordKey:
         # The usual key is one field of the record, which needs no call into CEL for each.
         simple = re.fullmatch(r"it(\.\w+)*", source.strip())
         self._path = paths["it"][0] if simple else None
+        self.source = source
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, RecordKey) and other.source == self.source
+
+    def __hash__(self) -> int:
+        return hash(self.source)
 
     def of_each(self, records: Sequence[Any], arguments: Any) -> list[str | None]:
         """None for a record on which the expression fails, or gives no text or number."""

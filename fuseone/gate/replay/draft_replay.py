@@ -27,7 +27,7 @@ from fuseone.gate.replay.recount import Recount
 from fuseone.gate.state import Question, RunState, Stop
 from fuseone.policy.model import Agent, Policy, Tool
 from fuseone.trail import kinds
-from fuseone.trail.parts import Ceilings, Content, Data, Limit, Outside
+from fuseone.trail.parts import Ceilings, Content, Data, Limit, Outside, Records
 from fuseone.trail.seal import Step
 from fuseone.trail.values import Json
 
@@ -73,11 +73,15 @@ class DraftReplay(Reading):
         if not self.declared:
             return _NO_AGENT
         advance(self, self.world)
+        if self.lacked and self.state.stages:
+            raise ErasedError  # from here on, the stage that the draft would be in is unknown
         if asked.undeclared:
             self._tools[asked.id] = self.tool_of(asked)
         call = self.call_of(asked)
         decision = self.decide(asked, call, self._outside(asked, call), None)
         self._asked = (asked, call) if call else None
+        if decision.finding.unreadable == "record_erased" != asked.unreadable:
+            raise ErasedError
         if self._lost_vouches and decision.finding.rule == "taint" and asked.identity:
             tool = self.policy.tools.get(self.tool_of(asked))
             if decision.finding.verdict != "allow" and tool and tool.vouching:
@@ -235,6 +239,7 @@ class DraftReplay(Reading):
             # Where the tool was external anyway, the record cannot show that the caller said so.
             external=data.external and data.id not in self._external,
             sameness=data.sameness if old and old.stall == tool.stall else None,
+            records=data.records if old and old.records == tool.records else _unknown(data, tool),
             cost_micros=call.held_micros if as_held and not free else data.cost_micros,
         )
 
@@ -280,6 +285,12 @@ class DraftReplay(Reading):
     def _failed(self, data: kinds.RunFailed) -> None:
         if data.code != "stage_failed":
             self.seal(data)
+
+
+def _unknown(data: kinds.ToolAnswered, tool: Tool) -> tuple[Records, ...]:
+    """What stands for the draft's records unless the result can still be read."""
+    given = sorted(tool.record_kinds) if data.result else ()
+    return tuple(Records(kind, unreadable="record_erased") for kind in given)
 
 
 def _as_recorded(run: Draft) -> RunState:

@@ -6,12 +6,15 @@ from dataclasses import dataclass, field
 import msgspec
 
 from fuseone.gate.commands.asking import decision_context
+from fuseone.gate.content_cache import ContentCache
 from fuseone.gate.decide import decide_call, decide_turn
 from fuseone.gate.draft import Draft
 from fuseone.gate.findings import Call, Decision, Turn
+from fuseone.gate.interpreting import content_for_conditions
 from fuseone.gate.limits import Counts, SealedCounts
+from fuseone.gate.records import needs_arguments
 from fuseone.gate.requests import Local
-from fuseone.gate.state import Facts, RunState
+from fuseone.gate.state import ContentKey, Facts, RunState, StoredContent
 from fuseone.policy.arithmetic import AS_FIRST_RELEASED
 from fuseone.policy.model import Policy
 from fuseone.trail import kinds
@@ -22,6 +25,7 @@ from fuseone.trail.values import Json
 
 _NO_KEY = Digests(bytes(32))  # a turn is judged without content, so also in an erased run
 _NOTHING = Outside()
+MAX_KEPT_BYTES = 64 * 2**20  # of one run's context and records; past it, the oldest count as erased
 
 _read_local = msgspec.json.Decoder(Local).decode
 
@@ -53,6 +57,27 @@ class Reading(Draft):
         self.history = history
         self.names = history.names
         self.versions = versions
+        self.lacked = False  # a condition asked for content that is gone
+        self._kept = ContentCache(MAX_KEPT_BYTES)
+        self.facts.source = self._content
+
+    def apply(self, step: Step) -> None:
+        """A history has large content only during its own step, so what is read later is kept."""
+        data = step.data
+        content = content_for_conditions(data)
+        if isinstance(data, kinds.GateDecided) and data.arguments:
+            tool = self.policy.tools.get(data.tool or "")
+            content = data.arguments if tool and needs_arguments(tool) else None
+        if content and (raw := self.history.content.get(content.ref)):
+            self._kept.put((content.ref, 0), StoredContent(Json(raw)))
+        super().apply(step)
+
+    def _content(self, key: ContentKey) -> StoredContent | None:
+        found = self._kept.get((key[0], 0))
+        if found is None and (raw := self.history.content.get(key[0])):
+            found = StoredContent(Json(raw))
+        self.lacked |= found is None
+        return found
 
     def tally(self, kind: str, name: str, measure: str, amount: int = 1) -> None:
         """Figures across runs play no part in a decision."""
@@ -73,10 +98,15 @@ class Reading(Draft):
         )
         if call:
             before = AS_FIRST_RELEASED.set(self.revision < 2)
+            self.lacked = False
             try:
-                return decide_call(call, ctx)
+                decision = decide_call(call, ctx)
             finally:
                 AS_FIRST_RELEASED.reset(before)
+            lacked, self.lacked = self.lacked, False
+            if lacked:
+                raise ErasedError
+            return decision
         return decide_turn(Turn(asked.provider or "", asked.model or "", asked.estimate), ctx)
 
     def counts_for(self, asked: kinds.GateDecided) -> Counts:

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 
 from fuseone.gate.draft import World
 from fuseone.gate.findings import Decision, Finding
-from fuseone.gate.interpreting import content_read
+from fuseone.gate.interpreting import content_for_conditions, content_read
 from fuseone.gate.limits import CountsInMemory
 from fuseone.gate.replay.draft_replay import DraftReplay
 from fuseone.gate.replay.history import ErasedError, History, Reading
@@ -89,8 +89,9 @@ class Replay:
             data = step.data
             if isinstance(data, kinds.GateDecided):
                 yield from filter(None, (data.arguments, data.local, data.undeclared))
-            elif self.draft and (content := content_read(self.draft, data)):
-                yield content
+            else:
+                drafted = content_read(self.draft, data) if self.draft else None
+                yield from filter(None, {drafted, content_for_conditions(data)})
 
     def following(
         self, family: Sequence[History], versions: Mapping[str, Policy]

@@ -10,11 +10,11 @@ from typing import Any, LiteralString
 from msgspec import Struct
 from psycopg.rows import TupleRow
 
+from fuseone.gate.content_cache import ContentCache
 from fuseone.gate.draft import Draft, split_ref
 from fuseone.gate.state import CONTENT, Fact, Facts, RunState, StoredContent
 from fuseone.policy.model import Policy
 from fuseone.store import mirrors
-from fuseone.store.append.content_cache import ContentCache
 from fuseone.store.append.counts import Window, load_counts
 from fuseone.store.append.loader import Loader, load
 from fuseone.store.database import Connection, Database, Parameters, fetch
@@ -58,7 +58,7 @@ class LedgerReader:
         self.loader = Loader(partial(load, database))
         self.count_loader = Loader(partial(load_counts, database))
         self.cache: OrderedDict[str, Known] = OrderedDict()
-        self.contents = ContentCache()
+        self.contents = ContentCache(max_bytes=16 * 2**20)
         self.installation = RunState(INSTALLATION)
         self.latest = NO_POLICY
 

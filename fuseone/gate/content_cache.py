@@ -4,7 +4,6 @@ from collections import OrderedDict
 
 from fuseone.gate.state import ContentKey, StoredContent
 
-MAX_BYTES = 16 * 2**20  # as JSON text
 _OVERHEAD_BYTES = 512
 
 
@@ -15,7 +14,8 @@ class ContentCache:
     decision that commits.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, max_bytes: int) -> None:
+        self._max_bytes = max_bytes  # as JSON text
         self._items: OrderedDict[ContentKey, StoredContent] = OrderedDict()
         self._bytes = 0
 
@@ -29,7 +29,7 @@ class ContentCache:
             return
         self._items[key] = content
         self._bytes += _size(content)
-        while self._bytes > MAX_BYTES:
+        while self._bytes > self._max_bytes:
             self._bytes -= _size(self._items.popitem(last=False)[1])
 
     def clear(self) -> None:
