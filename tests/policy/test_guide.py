@@ -33,7 +33,16 @@ def test_the_guides_commands_print_what_it_shows(tmp_path, monkeypatch):
 
 
 def test_the_reference_names_every_key_and_variable():
-    tables = [keys.PACK, keys.TOOL, keys.AGENT, keys.STAGE, keys.RULE, keys.RATES, keys.RATE]
+    tables = [
+        keys.PACK,
+        keys.TOOL,
+        keys.AGENT,
+        keys.STAGE,
+        keys.RULE,
+        keys.LIMIT,
+        keys.RATES,
+        keys.RATE,
+    ]
     tables += [keys.CEILINGS, keys.BUDGETS, keys.CONTINUATIONS, VARIABLES, PURPOSES]
     tables += [cases.FILE, cases.CASE, cases.EXPECT, cases.RUN, *cases.MOVES.values()]
     named = set(re.findall(r"`([\w.]+)[`:]", REFERENCE))

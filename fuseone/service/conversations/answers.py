@@ -18,7 +18,12 @@ from fuseone.service.conversations.messages import ProposedCall, TurnAnswer, Tur
 from fuseone.service.conversations.places import Places, identity
 from fuseone.service.conversations.stages import Stage, commit_stages
 from fuseone.service.core import Service, visible_run, world_of
-from fuseone.service.runs.calls import describe_decision, warn_of_unpriced, world_for_deciding
+from fuseone.service.runs.calls import (
+    describe_decision,
+    judge_call,
+    warn_of_unpriced,
+    world_for_deciding,
+)
 from fuseone.store.append.histories import Kind, Row, add_places, find_places
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.trail.kinds import ToolsOffered
@@ -142,13 +147,15 @@ async def _decide(
     run, proposed = await visible_run(work, answer.who, answer.run), answer.given.calls[position]
     call = AskCall(tool=proposed.tool, arguments=_arguments(proposed), id=proposed.id)
     world = await world_for_deciding(work, answer.who, run)
-    judged = asking.judge_call(run, call, world)
+    judged = await judge_call(work, run, call, world)
     if isinstance(judged, asking.Judged) and judged.decision.finding.verdict == "allow":
         decision = judged.decision
         uses_up = decision.finding.approval or decision.grant is not None
         if rank < (2 if decision.external else 1 if uses_up else 0):
             return progress
-    decided = await describe_decision(work, run, asking.seal_call(run, call, judged, world))
+    decided = await describe_decision(
+        work, answer.who, run, asking.seal_call(run, call, judged, world)
+    )
     return replace(progress, decisions={**progress.decisions, position: decided})
 
 

@@ -23,7 +23,7 @@ from fuseone.service.conversations.messages import REFERENCE, NextTurn, NextTurn
 from fuseone.service.conversations.places import Places, identity
 from fuseone.service.conversations.stages import Stage, commit_stages
 from fuseone.service.core import Service, visible_run, world_of
-from fuseone.service.runs.calls import describe_decision, world_for_deciding
+from fuseone.service.runs.calls import describe_decision, judge_call, world_for_deciding
 from fuseone.service.runs.lifecycle import require_agent
 from fuseone.service.runs.subjects import index_subjects
 from fuseone.store.append.histories import Row, add_places, items_seen, output_ref
@@ -205,12 +205,12 @@ async def _ask_turn(
     world = await world_for_deciding(work, who, run)
     turn = AskTurn(provider=request.provider, model=request.model, id=request.id)
     turn.estimate, turn.prompt = _estimate(request, run), request.prompt
-    ruling = _forbidden_tool(run, request, world) or asking.ask_turn(run, turn, world)
+    ruling = await _forbidden_tool(work, run, request, world) or asking.ask_turn(run, turn, world)
     if progress.rows and run.digests:
         await add_places(
             work, [changed(row, step=row.step or ruling.step) for row in progress.rows]
         )
-    decision = await describe_decision(work, run, ruling)
+    decision = await describe_decision(work, who, run, ruling)
     return replace(progress, view=changed(view, position=ruling.step, decision=decision))
 
 
@@ -222,14 +222,16 @@ def _estimate(request: NextTurn, run: Draft) -> TurnEstimate | None:
     return None if agent.allowance_micros else changed(estimate, output_tokens=USUAL_OUTPUT_TOKENS)
 
 
-def _forbidden_tool(run: Draft, request: NextTurn, world: World) -> asking.Ruling | None:
+async def _forbidden_tool(
+    work: UnitOfWork, run: Draft, request: NextTurn, world: World
+) -> asking.Ruling | None:
     """The provider runs its own tools unasked, so one that the policy declares is decided when it
     is offered. Only a refusal is sealed, since nothing says yet that the tool will run."""
     for number, name in enumerate(request.provider_tools):
         tool = PROVIDER_TOOL_PREFIX + name
         if run.policy.tools.get(tool):
             call = AskCall(tool=tool, id=f"{request.id[:120]}.{number}")
-            judged = asking.judge_call(run, call, world)
+            judged = await judge_call(work, run, call, world)
             if isinstance(judged, asking.Ruling) or judged.decision.finding.verdict != "allow":
                 return asking.seal_call(run, call, judged, world)
     return None

@@ -154,7 +154,8 @@ async def _deciding_policy(service: Service, decided: kinds.GateDecided) -> Poli
     """The policy whose rule decided: the run's own, unless a later one's immediate rule did."""
     if decided.tightened_by:
         later = await service.ledger.policies.get(decided.tightened_by)
-        if (rule := later.rules.get(decided.rule)) and rule.immediate:
+        rule = later.rules.get(decided.rule)
+        if decided.rule in later.limits or (rule and rule.immediate):
             return later
     return await service.ledger.policies.get(decided.policy)
 

@@ -40,32 +40,20 @@ async def ask(
         world = await world_for_deciding(work, who, run)
         if isinstance(request, requests.AskTurn):
             return await describe_decision(work, who, run, asking.ask_turn(run, request, world))
-        world.counts = counts = StoredCounts(work.ledger.keys)
-        try:
-            ruling = await _ask_call(work, run, request, world)
-        except CountsNotLoadedError as lacking:  # which they are is known only by deciding
-            counts.used = await work.counts(lacking.windows)
-            ruling = await _ask_call(work, run, request, world)
+        if request.tool in MEMORY_TOOLS:
+            ruling = await answer_memory(work, run, request, world)
+        elif request.key:
+            ruling = await _ask_with_key(work, run, request, request.key, world)
+        else:
+            judged = await judge_call(work, run, request, world)
+            await yield_to_batch()
+            ruling = asking.seal_call(run, request, judged, world)
         index_subjects(work, run, request.subjects)
         return await describe_decision(work, who, run, ruling)
 
     view = await service.ledger.change(id, who.id, operation)
     service.meter.decided(view.verdict, perf_counter() - began)
     return view
-
-
-async def _ask_call(
-    work: UnitOfWork, run: Draft, request: requests.AskCall, world: World
-) -> Ruling:
-    if request.tool in MEMORY_TOOLS:
-        ruling = await answer_memory(work, run, request, world)
-    elif request.key:
-        ruling = await _ask_with_key(work, run, request, request.key, world)
-    else:
-        judged = asking.judge_call(run, request, world)
-        await yield_to_batch()
-        ruling = asking.seal_call(run, request, judged, world)
-    return ruling
 
 
 async def world_for_deciding(work: UnitOfWork, who: Caller, run: Draft) -> World:
@@ -76,9 +64,21 @@ async def world_for_deciding(work: UnitOfWork, who: Caller, run: Draft) -> World
     return world
 
 
+async def judge_call(
+    work: UnitOfWork, run: Draft, request: requests.AskCall, world: World
+) -> asking.Judged | Ruling:
+    """Which limits' counts a call needs is known only by starting to decide it."""
+    world.counts = counts = StoredCounts(work.ledger.keys)
+    try:
+        return asking.judge_call(run, request, world)
+    except CountsNotLoadedError as lacking:
+        counts.used = await work.counts(lacking.windows)
+        return asking.judge_call(run, request, world)
+
+
 def counts_across_runs(policy: Policy) -> bool:
     """Whether decisions read totals that are kept outside their runs."""
-    return policy.has_budgets
+    return policy.has_budgets or bool(policy.limits)
 
 
 async def _ask_with_key(
@@ -89,7 +89,7 @@ async def _ask_with_key(
     claims = await claims_on(work, world.key)
     await work.runs({claim.run for claim in claims})
     world.claims = tuple((claim.run, claim.call) for claim in claims)
-    ruling = asking.ask_call(run, request, world)
+    ruling = asking.seal_call(run, request, await judge_call(work, run, request, world), world)
     decided = ruling.decided
     if asking.claims_its_key(run, ruling):
         claim = {"key": world.key, "generation": claims[0].generation + 1 if claims else 1}
