@@ -30,7 +30,9 @@ _ESCAPES: dict[re.Pattern[str], Callable[[str], str]] = {
     re.compile(r"&#?\w{1,32};"): html.unescape,
 }
 _QUOTED_PRINTABLE = re.compile(r"(?:=[0-9A-F]{2}|=\r?\n)++")
-_BASE64 = re.compile(r"(?:[A-Za-z0-9+/_-]{4}){16,}+(?:\r?\n[A-Za-z0-9+/]++)++|[A-Za-z0-9+/_-]{8,}+")
+_BASE64 = re.compile(
+    r"(?:[A-Za-z0-9+/_-]{4}){16,}+(?:\r?\n[A-Za-z0-9+/]++)++|[A-Za-z0-9+/_-]{16,}+"
+)
 
 
 async def search_content(service: Service, who: Caller, request: Search) -> Matches:
