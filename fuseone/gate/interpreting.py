@@ -83,7 +83,7 @@ def release(
         alongside = _is_alongside(run, tool, call, place)
     # Otherwise neither the policy nor a person has said that the place matters.
     placed = decided.code == "approved" or (
-        tool.fences and (tool.fences.paths or tool.fences.commands)
+        tool.fences and (tool.fences.paths or tool.fences.commands or tool.fences.shell)
     )
     return kinds.ToolCalled(
         decided.id,
@@ -147,6 +147,8 @@ def _sameness(
     if data.result is None:
         return None
     asked = (question.identity or "").encode() if tool.stall == "exact" else b""
+    if run.agent.stall_per_participant:
+        asked += question.participant.encode()
     return run.mark(
         "result", (result.fingerprint if result else data.result.digest.encode()) + asked
     )

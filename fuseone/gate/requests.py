@@ -107,9 +107,12 @@ class Local(Request, omit_defaults=True):
     resolved: dict[str, tuple[Path, ...]] = {}  # argument -> its paths, symbolic links followed
     definition: Id | None = None  # the digest of the tool's definition, for a pinned tool
     folders: Annotated[  # name -> the folders that the root `$local.name` stands for
-        dict[Name, Annotated[tuple[Path, ...], Meta(max_length=8)]], Meta(max_length=8)
+        dict[Name, Annotated[tuple[Path, ...], Meta(max_length=16)]], Meta(max_length=8)
     ] = {}
     links: Annotated[dict[Path, Path], Meta(max_length=200)] = {}  # in a command line: real paths
+    listings: Annotated[  # folder -> the names directly in it, for a command that searches it
+        dict[Path, Annotated[tuple[Path, ...], Meta(max_length=500)]], Meta(max_length=8)
+    ] = {}
 
 
 class AskCall(Request):
@@ -121,6 +124,7 @@ class AskCall(Request):
     subjects: Subjects = ()
     participant: Name | None = None
     local: Local | None = None
+    prompts: bool = False  # the caller will put an `ask` to its own user, so no webhook is due
 
 
 class ToolError(Request):

@@ -86,6 +86,7 @@ class GateDecided(Data, frozen=True):
     participant: str | None = None
     argument: str | None = None
     span: tuple[int, int] | None = None  # the characters of that argument that are at fault
+    prompted: bool = False  # the caller puts this question to its own user, who may answer it
     ceiling: Limit | None = None
     earlier: Earlier | None = None
     approval: int | None = None  # the `approval_requested` step

@@ -69,6 +69,7 @@ class _Bounds:
         reads, writes = shell.reads.placed(local.folders), shell.writes.placed(local.folders)
         self._fences = {"lists": PathFence(reads.roots), "reads": reads, "writes": writes}
         self._links = {normalise(path): real for path, real in local.links.items()}
+        self._listings = {normalise(path): names for path, names in local.listings.items()}
         self._ctx = ctx
 
     def left_by(self, part: Part) -> str | None:
@@ -83,9 +84,17 @@ class _Bounds:
             fence = self._fences[path.access]
             if not self._holds(fence, path.parts) or _may_expand_past(path, fence):
                 return "command_path"
-            if path.whole_folder and fence.excepted and not self._holds(fence, path.parts[:-1]):
+            if path.whole_folder and self._is_root_with_secrets(fence, path.parts):
                 return "command_recursive"
         return None
+
+    def _is_root_with_secrets(self, fence: PathFence, folder: Parts) -> bool:
+        """Files such as .env lie at the top of a project, unless the caller saw none there."""
+        if fence.excepted is None or self._holds(fence, folder[:-1]):
+            return False
+        return folder not in self._listings or any(
+            map(fence.excepted.match, self._listings[folder])
+        )
 
     def _holds(self, fence: PathFence, parts: Parts) -> bool:
         real = normalise(self._links[parts]) if parts in self._links else parts
@@ -129,7 +138,7 @@ REASONS = {
     "command_path": _because("{part} names a path that is, or may be, out of bounds"),
     "command_folder": _because("{part} would run in a folder that is out of bounds"),
     "command_recursive": _because(
-        "{part} would read the whole project, with its secret files; name a folder or a file type"
+        "{part} would read the whole project, with any secret files; name a folder or a file type"
     ),
     "command_egress": _because("the run has read outside content, and {part} leaves the machine"),
     "command_after_external": _because("{part} acts on outside content that this line fetches"),

@@ -11,6 +11,7 @@ from fuseone.service.core import Service
 from fuseone.service.jobs import every
 from fuseone.service.webhook import Webhook, announcement
 from fuseone.store.queries import webhooks as outbox
+from fuseone.trail.kinds import GateDecided
 from fuseone.trail.seal import Step
 
 AT_ONCE = 16
@@ -38,6 +39,9 @@ async def announce_due(service: Service, webhook: Webhook, http: httpx.AsyncClie
     """Returns whether more may be waiting."""
 
     async def announce(step: Step, before: Step, agent: str, attempts: int) -> None:
+        if isinstance(before.data, GateDecided) and before.data.prompted:
+            await outbox.remove(service.reports, step)
+            return
         body = announcement(step, before, agent, service.settings.public_url)
         headers = webhook.headers(step, body, int(time()))
         await _settle(service, step, attempts, await _send(http, webhook.url, headers, body))
