@@ -49,6 +49,7 @@ def decide_call(call: Call, ctx: DecisionContext) -> Decision:
     found, enforced, set_aside = _run_checks(_ON_CALL, case, ctx)
     finding = _strictest(enforced)
     asking: tuple[str, ...] = ()
+    asks: list[Finding] = []
     if finding.verdict == "ask":
         asks = [each for each in enforced if each.verdict == "ask"]
         asking = tuple(dict.fromkeys(each.rule for each in asks))
@@ -62,6 +63,8 @@ def decide_call(call: Call, ctx: DecisionContext) -> Decision:
     return Decision(
         finding,
         asking=asking,
+        asks=tuple(asks),
+        tells=approval.tells if approval and approval.status != "pending" else (),
         would=_would((*case.rules.monitored, *set_aside)),
         matched=case.rules.matched,
         records=tuple(sorted({*case.rules.records, *case.limits.records})),

@@ -1,7 +1,7 @@
 """From states and steps to what callers are shown."""
 
 from msgspec import UNSET, Raw
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from fuseone.gate.advice import advise
 from fuseone.gate.checks.ceiling import explain_limit, own_figures
@@ -12,6 +12,7 @@ from fuseone.gate.decide import UNDECLARED_TOOL
 from fuseone.gate.default_ceilings import cost_of_items
 from fuseone.gate.draft import Draft, World
 from fuseone.gate.explain import WARNINGS, explain, explain_stop
+from fuseone.gate.quorum import describe_needs, needs_of
 from fuseone.gate.state import Approval, Question, RunState, StageState
 from fuseone.gate.views import (
     AgentView,
@@ -20,17 +21,20 @@ from fuseone.gate.views import (
     CountView,
     DecisionView,
     LimitView,
+    ReasonView,
     RunView,
     SpendView,
     StageView,
     StepView,
     StopView,
     ToolView,
+    VoteView,
 )
 from fuseone.policy.diagnostics import quoted
 from fuseone.policy.model import Agent, Policy, Tool
+from fuseone.trail.kinds import GateDecided
 from fuseone.trail.money import to_decimal, to_short
-from fuseone.trail.parts import Cause, Count, Limit, Link
+from fuseone.trail.parts import Cause, Count, Limit, Link, Reason
 from fuseone.trail.seal import read_body, to_time
 
 IDLE_AFTER_MS = 15 * 60_000
@@ -214,6 +218,10 @@ def describe_ruling(ruling: Ruling, run: Draft, later: Policy | None = None) -> 
     if decided.verdict == "allow":
         view.hold = to_decimal(ruling.hold_micros)
         _add_terms(view, run.facts.need(Question, decided.id), run)
+    elif decided.verdict == "ask" and decided.approval:
+        approval = run.facts.need(Approval, decided.approval)
+        view.needs = needs_of(approval.reasons, approval.votes)
+        view.reason = f"{view.reason} {describe_needs(view.needs)}".rstrip()
     return view
 
 
@@ -237,6 +245,7 @@ def describe_approval(
     decided = question.decided
     assert decided, "a question that asks a person keeps its decision"
     limit, state = decided.ceiling, replace(state, stage=question.stage)
+    tainted_by = state.tainted_by if (state.tainted_by or 0) < approval.step else None
     return ApprovalView(
         id=f"{state.id}.{approval.step}",
         run=state.id,
@@ -259,11 +268,31 @@ def describe_approval(
         remaining=to_decimal(max(limit.limit - limit.spent, 0)) if limit else None,
         expires_at=to_time(approval.due_ms) if approval.due_ms else None,
         decided_by=approval.decided_by,
+        decided_step=approval.decided,
+        reasons=_reasons(approval, decided, state, policy, later),
+        needs=needs_of(approval.reasons, approval.votes),
+        answers=tuple([VoteView(each.by, each.step, each.groups) for each in approval.votes]),
+        tainted_by=tainted_by,
         participant=question.participant,
         stage=question.stage,
         next_stage=policy.agents[state.agent].stage_after(question.stage),
         scope=approval.scope if approval.status == "approved" else None,
     )
+
+
+def _reasons(
+    approval: Approval, decided: GateDecided, state: RunState, policy: Policy, later: Policy | None
+) -> tuple[ReasonView, ...]:
+    only = Reason(decided.rule, decided.code, decided.because, decided.argument)
+    views = []
+    for each in approval.reasons or (only,):
+        said = replace(
+            decided, rule=each.rule, code=each.code, because=each.because, argument=each.argument
+        )
+        if each.rule != decided.rule:
+            said = replace(said, span=None)
+        views.append(ReasonView(reason=explain(said, state, policy, later), **asdict(each)))
+    return tuple(views)
 
 
 def describe_step(body: bytes, seal: bytes) -> StepView:

@@ -111,6 +111,14 @@ class RunView(View):
     memory: Raw | UnsetType = UNSET  # on starting a run: what the opening lookup found
 
 
+class NeedView(View):
+    """The approvals that the rules naming these groups require. No group means any approver."""
+
+    approvers: tuple[str, ...]
+    quorum: int
+    missing: int
+
+
 class DecisionView(View):
     id: str
     verdict: Verdict
@@ -137,12 +145,29 @@ class DecisionView(View):
     would: tuple[Would, ...] = ()
     tell: str | None = None  # a person's words for the model, with which `reason` also ends
     counts: tuple[CountView, ...] = ()
+    needs: tuple[NeedView, ...] = ()  # on an ask that takes more than any one approver
 
 
 class HeartbeatView(View):
     action: Literal["continue", "stop"]
     deadline: str | None = None
     code: str | None = None  # why to stop: cancelled, halted, deadline_passed or closed
+
+
+class ReasonView(View):
+    rule: str
+    code: str
+    reason: str
+    because: tuple[int, ...] = ()
+    argument: str | None = None
+    approvers: tuple[str, ...] = ()
+    quorum: int = 1
+
+
+class VoteView(View):
+    by: str  # a principal's id
+    step: int
+    groups: tuple[str, ...] = ()
 
 
 class ApprovalView(View):
@@ -171,6 +196,13 @@ class ApprovalView(View):
     participant: str | None = None  # who asked: the question's `participant`, or else the principal
     stage: str | None = None
     next_stage: str | None = None
+    reasons: tuple[ReasonView, ...] = ()  # all that ask; the first is also `reason`
+    needs: tuple[NeedView, ...] = ()  # absent where any one approver will do
+    answers: tuple[VoteView, ...] = ()  # who has approved, where there are `needs`
+    tainted_by: int | None = None  # the step, where outside content came in before the question
+    outside: str | None = None  # the ref of that content, while this is pending
+    decided_step: int | None = None
+    decided_at: str | None = None
 
 
 class StepView(View):

@@ -14,6 +14,7 @@ from typing import Any
 from msgspec import structs
 
 from fuseone.policy import keys
+from fuseone.policy.approvers import check_approvers
 from fuseone.policy.bash.lists import CommandList, read_command_list
 from fuseone.policy.conditions import Screen, read_condition, read_expression
 from fuseone.policy.diagnostics import UNDECLARED, nearest, quoted
@@ -236,6 +237,7 @@ def _limit(
         (node.get("max") or node).error("without `sum`, this is a whole number of calls", hint)
     for key in values.keys() & {"when", "per", "sum"}:
         values[key] = read_expression(values[key], tools, boolean=key == "when")
+    check_approvers(node, values.get("then", "block"))
     return CallLimit(name, file=node.key.file, line=node.key.line, **values)
 
 
@@ -254,6 +256,7 @@ def _rule(name: str, node: Node, tools: Mapping[str, Tool], agents: Collection[s
     if rule.immediate and rule.when and rule.when.records and (when := node.get("when")):
         hint = "open runs have only the records that their own policy gave: remove `immediate`"
         when.at(rule.when.records[0].name.offset).error("an immediate rule cannot use record", hint)
+    check_approvers(node, rule.then)
     if rule.then == "trust":
         check_trust(rule, node, tools)
     return rule

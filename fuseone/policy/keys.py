@@ -10,6 +10,7 @@ from decimal import Decimal
 from typing import Any, get_args
 
 from fuseone.policy import globs, records
+from fuseone.policy.approvers import GROUP, MAX_QUORUM, read_group
 from fuseone.policy.bash.lists import LIST_SCHEMA
 from fuseone.policy.fences import FENCE_KEYS
 from fuseone.policy.nodes import NAME, Node, to_seconds
@@ -203,6 +204,11 @@ AGENT: Keys = {
     "memory": FLAG("Gives it the service's own memory tools."),
     "retention_days": DAYS("How long the content of its ended runs is kept."),
 }
+GROUPS = listed(Key(read_group, {"type": "string", "pattern": f"^{GROUP}$"}))
+APPROVERS: Keys = {
+    "approvers": GROUPS("The groups whose members may answer; without this, any approver."),
+    "quorum": count(1, MAX_QUORUM)("How many different principals must approve."),
+}
 RULE: Keys = {
     "tools": GLOBS("The tools that it covers; without this, all."),
     "agents": GLOBS("The agents that it covers; without this, all."),
@@ -213,6 +219,7 @@ RULE: Keys = {
     "reason": TEXT("Told to the model and to the approver."),
     "mode": MODE("A monitor rule records what it would have done, and changes nothing."),
     "immediate": FLAG("An ask or block rule also binds runs that are already open."),
+    **APPROVERS,
 }
 PRICES: Keys = {
     "input": PRICE("The price of a million fresh input tokens.", required=True),
@@ -233,6 +240,7 @@ LIMIT: Keys = {
     ),
     "then": choice("block", "ask")("The answer past the limit; without this, block."),
     "reason": TEXT("Told to the model and to the approver."),
+    **APPROVERS,
 }
 RATE: Keys = {
     **PRICES,

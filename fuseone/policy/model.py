@@ -142,6 +142,8 @@ class CallLimit:
     reason: str = ""
     file: str = ""
     line: int = 0
+    approvers: tuple[str, ...] = ()
+    quorum: int = 1
 
     @property
     def expressions(self) -> dict[str, Condition]:

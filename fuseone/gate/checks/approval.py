@@ -6,6 +6,7 @@ from msgspec import to_builtins
 from msgspec.structs import replace
 
 from fuseone.gate.findings import Call, CallCase, Check, DecisionContext, Finding
+from fuseone.gate.quorum import is_met, needs_of
 from fuseone.gate.state import Approval, Identity, Question
 from fuseone.policy.model import RANK, Policy
 from fuseone.trail.digests import Digests
@@ -84,7 +85,11 @@ def answer_asks(asks: list[Finding], case: CallCase, ctx: DecisionContext) -> Fi
     if tool.name in ctx.state.trusted and RANK[effect] <= RANK["write"]:
         decided, rules = ctx.state.trusted[tool.name]
         covered = covered_rules(rules)
-        left = [ask for ask in asks if ask.rule not in covered or ask.code == "limit_reached"]
+        left = [
+            ask
+            for ask in asks
+            if ask.rule not in covered or ask.code == "limit_reached" or is_restricted(ask)
+        ]
         if not left:
             return Finding("allow", first.rule, "tool_approved", (*first.because, decided))
         first = left[0]
@@ -98,6 +103,8 @@ def _answers(approval: Approval, asks: list[Finding], ctx: DecisionContext) -> b
     """Whether a person saw this call, and every reason to ask about it. Later taint is no new
     reason, since it cannot have shaped a call that was already there."""
     seen = {"taint", *approval.rules}
+    if not is_met(needs_of(asks, approval.votes)):  # a later policy may ask for more under one name
+        return False
     return ctx.revision < 2 or (not approval.covered and all(ask.rule in seen for ask in asks))
 
 
@@ -111,6 +118,9 @@ CHECK = Check(
         "approval_expired": (
             "Nobody approved this call to {tool} in time. Ask again only if a person wants it."
         ),
-        "too_many_approvals": "Too many calls of this run already wait for a person.",
+        "too_many_approvals": (
+            "Too many calls of this run already wait for a person. "
+            "Ask again when some are answered or withdrawn."
+        ),
     },
 )

@@ -55,7 +55,9 @@ def _share(limit: CallLimit, situation: Situation, ctx: DecisionContext) -> Shar
 
 
 def _reached(limit: CallLimit) -> Finding:
-    return Finding(limit.then, limit.name, "limit_reached")
+    return Finding(
+        limit.then, limit.name, "limit_reached", approvers=limit.approvers, quorum=limit.quorum
+    )
 
 
 def check_limits(case: CallCase, ctx: DecisionContext) -> tuple[Finding, ...]:

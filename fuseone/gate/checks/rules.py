@@ -127,7 +127,9 @@ def _finding(rule: Rule, situation: Situation, content: RunContent) -> Finding |
         return Finding("block", rule.name, "rule_error", because, unreadable=content.cause)
     if rule.then == "trust":
         return Finding("allow", rule.name, "trusted", because)
-    return Finding(rule.then, rule.name, "rule_matched", because)
+    return Finding(
+        rule.then, rule.name, "rule_matched", because, approvers=rule.approvers, quorum=rule.quorum
+    )
 
 
 def _explain_match(it: Explained) -> str:

@@ -1,13 +1,18 @@
 """Answering an approval, and what happens when time runs out."""
 
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
 from fuseone.gate.checks.approval import NEVER_COVERED, approved_together, covered_rules
 from fuseone.gate.commands.ending import park
 from fuseone.gate.commands.steering import judge_own_run
 from fuseone.gate.draft import Draft
-from fuseone.gate.errors import ConflictError, InvalidError, NotFoundError
+from fuseone.gate.errors import ConflictError, ForbiddenError, InvalidError, NotFoundError
 from fuseone.gate.pricing import settle_overdue
+from fuseone.gate.quorum import describe_needs, is_met, named_groups, needs_of, why_not
 from fuseone.gate.requests import Answer
-from fuseone.gate.state import Alarm, Approval, Fact, Question
+from fuseone.gate.state import Alarm, Approval, Fact, Question, Vote
 from fuseone.trail import kinds
 
 
@@ -23,11 +28,17 @@ def find_approval(run: Draft, step: int) -> Approval:
 
 
 def may_cover_tool(approval: Approval) -> bool:
-    return approval.effect == "write" and NEVER_COVERED.isdisjoint(approval.rules)
+    plain = NEVER_COVERED.isdisjoint(approval.rules) and not needs_of(approval.reasons)
+    return approval.effect == "write" and plain
 
 
-def answer(run: Draft, step: int, request: Answer) -> None:
+def answer(run: Draft, step: int, request: Answer, groups: Collection[str] = ()) -> None:
+    """`groups` are the actor's. One refusal refuses; an approval may leave the request pending."""
     approval = find_approval(run, step)
+    needs = needs_of(approval.reasons)
+    if barred := why_not(needs, groups):
+        wanted = sorted({group for need in needs for group in need.approvers})
+        raise ForbiddenError("not_an_approver", barred, approvers=wanted)
     approving = request.decision == "approve"
     own = approving and judge_own_run(run, "approve its calls")
     if approval.due_ms is None or run.now_ms >= approval.due_ms:
@@ -41,10 +52,20 @@ def answer(run: Draft, step: int, request: Answer) -> None:
     if request.scope == "tool" and not (approving and may_cover_tool(approval)):
         raise InvalidError(
             "invalid_scope",
-            "Only a write inside its fences, and no repeat, can be approved for the whole tool.",
+            "The whole tool can be approved only for a write inside its fences that is no repeat, "
+            "and that takes no group or quorum.",
         )
-    note = run.keep_text("note", request.note)
-    _decide(run, approval, kinds.ApprovalDecided(step, request.decision, request.scope, note, own))
+    if approving and any(vote.by == run.actor for vote in approval.votes):
+        more = describe_needs(needs_of(approval.reasons, approval.votes))
+        raise ConflictError("already_answered", f"You have approved this, and count once. {more}")
+    note, tell = run.keep_text("note", request.note), run.keep_text("tell", request.tell)
+    named = named_groups(needs, groups)
+    votes = (*approval.votes, Vote(run.actor, run.state.seq + 1, named))
+    if approving and not is_met(needs_of(approval.reasons, votes)):
+        run.seal(kinds.ApprovalAnswered(step, named, note, tell, own))
+        return
+    decided = kinds.ApprovalDecided(step, request.decision, request.scope, note, own)
+    _decide(run, approval, replace(decided, groups=named, tell=tell))
     if request.scope == "tool":
         _approve_covered(run, run.facts.need(Question, approval.call).name, own)
 

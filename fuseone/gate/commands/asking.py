@@ -30,6 +30,7 @@ from fuseone.gate.draft import Draft, World
 from fuseone.gate.errors import ConflictError
 from fuseone.gate.findings import Call, Decision, DecisionContext, Finding, Turn
 from fuseone.gate.limits import Counts
+from fuseone.gate.quorum import is_restricted
 from fuseone.gate.records import needs_arguments
 from fuseone.gate.releases import as_earlier
 from fuseone.gate.requests import AskCall, AskTurn, PromptBytes
@@ -38,7 +39,7 @@ from fuseone.policy.model import Policy
 from fuseone.trail import kinds
 from fuseone.trail.acts import SERVICE
 from fuseone.trail.digests import Digests
-from fuseone.trail.parts import Earlier, Outside, Prompt, ResultBytes, Usage
+from fuseone.trail.parts import Earlier, Outside, Prompt, Reason, ResultBytes, Usage
 from fuseone.trail.values import Json
 
 _NOTHING = Outside()
@@ -275,11 +276,29 @@ def _seal_decision(
         rules = tuple(dict.fromkeys((finding.rule, *decision.asking)))
         terms = terms_of(call, ctx.digests) if call and effect else None
         run.seal(
-            kinds.ApprovalRequested(id, rules, run.agent.approval_expiry_s, effect, terms=terms)
+            kinds.ApprovalRequested(
+                id,
+                rules,
+                run.agent.approval_expiry_s,
+                effect,
+                terms=terms,
+                reasons=_reasons(finding, decision.asks) if effect else (),
+            )
         )
     elif finding.verdict == "park":
         park(run, kinds.RunParked(finding.code, (step,), finding.ceiling))
     return Ruling(decided, step, hold_micros=decision.hold_micros, matched=decision.matched)
+
+
+def _reasons(first: Finding, asks: tuple[Finding, ...]) -> tuple[Reason, ...]:
+    """Every reason to ask, from the decision's own on. It says all of a lone, plain one."""
+    if len(asks) == 1 and not is_restricted(asks[0]):
+        return ()
+    ordered = sorted(asks, key=lambda ask: (ask.rule, ask.code) != (first.rule, first.code))
+    return tuple(
+        Reason(ask.rule, ask.code, ask.because, ask.argument, ask.approvers, ask.quorum)
+        for ask in ordered
+    )
 
 
 def _worth_sealing(outside: Outside, finding: Finding) -> Outside | None:

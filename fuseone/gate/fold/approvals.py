@@ -5,8 +5,10 @@ from typing import Literal
 from msgspec.structs import replace
 
 from fuseone.gate.fold.core import Fold, folds, with_item
-from fuseone.gate.state import Approval, Identity, Question
+from fuseone.gate.quorum import is_restricted
+from fuseone.gate.state import Approval, Identity, Question, Vote
 from fuseone.trail import kinds
+from fuseone.trail.parts import Content
 from fuseone.trail.seal import Step
 
 _STATUS: dict[str, Literal["approved", "refused", "expired", "withdrawn"]] = {
@@ -22,7 +24,7 @@ def _requested(fold: Fold, step: Step, data: kinds.ApprovalRequested) -> None:
     state, facts = fold.state, fold.facts
     due_ms = step.at_ms + data.expires_s * 1000
     approval = Approval(due_ms, step.seq, data.id, step.at_ms, data.rules, data.effect)
-    approval.terms = data.terms
+    approval.terms, approval.reasons = data.terms, data.reasons
     facts.put(step.seq, approval)
     state.approvals += 1
     state.pending = (*state.pending, step.seq)
@@ -41,12 +43,31 @@ def _bind_to_identity(fold: Fold, approval: Approval) -> None:
     fold.facts.put(identity, replace(known, approval=approval.step))
 
 
+@folds(kinds.ApprovalAnswered)
+def _answered(fold: Fold, step: Step, data: kinds.ApprovalAnswered) -> None:
+    approval = replace(fold.facts.need(Approval, data.approval))
+    approval.votes += (Vote(step.actor, step.seq, data.groups),)
+    _note_tell(fold, approval, data.tell)
+    fold.facts.put(data.approval, approval)
+
+
+def _note_tell(fold: Fold, approval: Approval, tell: Content | None) -> None:
+    """Words about a call go with the next decision on it, and those about spend with any."""
+    if approval.effect is None:
+        fold.tell(tell)
+    elif tell:
+        approval.tells += (tell.ref,)
+
+
 @folds(kinds.ApprovalDecided)
 def _decided(fold: Fold, step: Step, data: kinds.ApprovalDecided) -> None:
     state = fold.state
     approval = replace(fold.facts.need(Approval, data.approval), due_ms=None, scope=data.scope)
     approval.status = _STATUS[data.decision]
     approval.decided, approval.decided_by = step.seq, step.actor
+    if data.decision == "approve" and any(map(is_restricted, approval.reasons)):
+        approval.votes += (Vote(step.actor, step.seq, data.groups),)
+    _note_tell(fold, approval, data.tell)
     if data.covered_by:
         approval.covered, approval.scope = True, "tool"
     if data.decision == "refuse" and approval.terms:

@@ -96,6 +96,8 @@ EXPECT: Keys = {
     "rule": A_NAME("The rule or built-in check that decides."),
     "code": A_NAME("The decision's code."),
     "argument": TEXT("The argument that the decision names."),
+    "approvers": keys.GROUPS("All the groups that an ask names."),
+    "quorum": keys.count(1)("The largest quorum that an ask needs."),
     "would": keys.listed(A_NAME)("The monitored rules that would have answered."),
 }
 EXPECTED = Key(_expectation, {"anyOf": [VERDICT.schema, keys.mapping(EXPECT).schema]})(
@@ -107,6 +109,13 @@ RUN: Keys = {
     "tainted": FLAG("Whether it is tainted."),
     "stage": TEXT("Its current stage; '' for none."),
     "labels": keys.listed(A_NAME)("All its labels."),
+}
+REFUSED_ANSWERS = ("not_an_approver", "already_answered", "self_approval", "invalid_scope")
+ANSWER_OUTCOMES = ("pending", "approved", "refused", *REFUSED_ANSWERS)
+ANSWERER: Keys = {
+    "by": TEXT("Who answers. Each name is one principal."),
+    "groups": keys.GROUPS("Their groups."),
+    "expect": keys.choice(*ANSWER_OUTCOMES)("The approval's status afterwards, or the refusal."),
 }
 MOVES: Mapping[str, Keys] = {
     "call": {
@@ -132,8 +141,11 @@ MOVES: Mapping[str, Keys] = {
         "open": FLAG("No result is reported."),
     },
     "message": {"message": ANY("A next message."), "external": FLAG("A stranger wrote it.")},
-    "approve": {"approve": keys.choice("call", "tool")("Approve the latest ask, at this scope.")},
-    "refuse": {"refuse": keys.choice("call")("Refuse the latest ask.")},
+    "approve": {
+        "approve": keys.choice("call", "tool")("Approve the latest ask, at this scope."),
+        **ANSWERER,
+    },
+    "refuse": {"refuse": keys.choice("call")("Refuse the latest ask."), **ANSWERER},
     "grants": {"grants": GRANTS("Declare grants.")},
     "grant_root": {"grant_root": TEXT("A person grants the run this folder.")},
     "end_stage": {"end_stage": keys.choice("done", "failed")("End the current stage.")},

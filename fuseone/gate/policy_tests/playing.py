@@ -7,6 +7,7 @@ from fuseone.gate import requests
 from fuseone.gate.commands import approving, reporting, stages, steering
 from fuseone.gate.commands.asking import Ruling
 from fuseone.gate.describe import describe_ruling
+from fuseone.gate.errors import ProblemError
 from fuseone.gate.policy_tests.cases import Case, Move
 from fuseone.gate.sandbox import Sandbox
 from fuseone.policy.model import Policy
@@ -42,7 +43,7 @@ class Performance:
 
     def play(self, move: Move) -> None:
         by_a_person = move.kind in ("approve", "refuse", "grant_root", "resume")
-        self.draft.actor = _PERSON if by_a_person else self.case.caller
+        self.draft.actor = move.values.get("by", _PERSON) if by_a_person else self.case.caller
         self._told = move.kind
         getattr(self, move.kind)(move.values)
         self.history.append(f"line {move.node.line}: {self._told}")
@@ -72,14 +73,17 @@ class Performance:
     def _is_released(self, name: str, ruling: Ruling, values: Values) -> bool:
         decided, expected = ruling.decided, values.get("expect", {"verdict": "allow"})
         self.matched.update(ruling.matched)
+        view = describe_ruling(ruling, self.draft)
         actual = {
             "verdict": decided.verdict,
             "rule": decided.rule,
             "code": decided.code,
             "argument": decided.argument,
+            "approvers": tuple({group for need in view.needs for group in need.approvers}),
+            "quorum": max((need.quorum for need in view.needs), default=1 * ("quorum" in expected)),
             "would": tuple(dict.fromkeys(would.rule for would in decided.would)),
         }
-        _compare(expected, actual, describe_ruling(ruling, self.draft).reason)
+        _compare(expected, actual, view.reason)
         self._told = f"{name} -> {decided.verdict} ({decided.rule}, {decided.code})"
         if decided.verdict == "ask":
             self._asked = decided.approval
@@ -90,15 +94,25 @@ class Performance:
         steering.add_message(self.draft, message, self.world)
 
     def approve(self, values: Values) -> None:
-        self._answer(requests.Answer(decision="approve", scope=values["approve"]))
+        self._answer(requests.Answer(decision="approve", scope=values["approve"]), values)
 
     def refuse(self, values: Values) -> None:
-        self._answer(requests.Answer(decision="refuse"))
+        self._answer(requests.Answer(decision="refuse"), values)
 
-    def _answer(self, answer: requests.Answer) -> None:
+    def _answer(self, answer: requests.Answer, values: Values) -> None:
         if self._asked is None:
             raise UnmetError("an earlier step whose verdict is ask", "none")
-        approving.answer(self.draft, self._asked, answer)
+        expected = values.get("expect")
+        try:
+            approving.answer(self.draft, self._asked, answer, values.get("groups", ()))
+            actual: str = approving.find_approval(self.draft, self._asked).status
+        except ProblemError as refusal:
+            if expected is None:
+                raise
+            actual = refusal.code
+        self._told += f" -> {actual}"
+        if expected not in (None, actual):
+            raise UnmetError(str(expected), actual)
 
     def grants(self, values: Values) -> None:
         steering.add_grants(self.draft, values["grants"], self.world)
