@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 import click
 
+_LISTS = ("--role", "--group", "--agent", "--model")
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
@@ -17,7 +18,7 @@ class ManyValues(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         spread: list[str] = []
         for word in args:
-            follows_a_value = len(spread) > 2 and spread[-2] in ("--role", "--agent", "--model")
+            follows_a_value = len(spread) > 2 and spread[-2] in _LISTS
             if follows_a_value and not (word.startswith("-") or args[0].startswith("-")):
                 spread.append(spread[-2])
             spread.append(word)

@@ -24,6 +24,7 @@ class Caller(Struct, frozen=True):
     expires_ms: int | None = None
     epoch: int = 0  # the length of the installation's chain when the token was last checked
     trace: str | None = None  # the W3C trace id of the request in hand
+    groups: frozenset[str] = frozenset()  # in which it answers approvals; no role implies one
 
     def has(self, *roles: Role) -> bool:
         return "admin" in self.roles or not self.roles.isdisjoint(roles)

@@ -4,7 +4,7 @@ import os
 import re
 import socket
 from base64 import b64decode
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -77,6 +77,7 @@ class OidcSettings:
     scopes: str
     groups_claim: str
     roles: Mapping[str, list[Role]]  # by group
+    groups: Mapping[str, list[str]] | None = None  # the policy's names for the provider's groups
 
     @classmethod
     def from_environment(cls) -> Self | None:
@@ -98,6 +99,7 @@ class OidcSettings:
             " ".join(dict.fromkeys(scopes)),
             _text("FUSEONE_OIDC_GROUPS_CLAIM") or "groups",
             _roles_by_group(_text("FUSEONE_OIDC_ROLES")),
+            _group_names(_text("FUSEONE_OIDC_GROUPS")),
         )
 
 
@@ -153,6 +155,26 @@ def _roles_by_group(text: str) -> dict[str, list[Role]]:
             'FUSEONE_OIDC_ROLES must be JSON such as {"finance": ["approver", "auditor"]}, '
             f"with roles from {', '.join(ROLES)}: {error}."
         ) from None
+
+
+def _group_names(text: str) -> dict[str, list[str]] | None:
+    if not text:
+        return None
+    wanted = 'FUSEONE_OIDC_GROUPS must be JSON such as {"7f3c2a": "finance", "Legal EU": ["legal"]}'
+    try:
+        given = msgspec.json.decode(text, type=dict[str, str | list[str]])
+    except msgspec.DecodeError as error:
+        raise SettingsError(f"{wanted}: {error}.") from None
+    names = {group: [each] if isinstance(each, str) else each for group, each in given.items()}
+    _require_groups([name for each in names.values() for name in each], "FUSEONE_OIDC_GROUPS")
+    return names
+
+
+def _require_groups(names: Iterable[str], variable: str) -> None:
+    from fuseone.policy.approvers import GROUP_IN_WORDS, is_group  # most commands need no policy
+
+    if wrong := next((name for name in names if not is_group(name)), None):
+        raise SettingsError(f"{variable} has the group {wrong!r}. Use {GROUP_IN_WORDS}.")
 
 
 def _path(variable: str, default: Path) -> Path:

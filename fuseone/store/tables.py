@@ -200,6 +200,7 @@ class TokenRow(SQLModel, table=True):
     created_at: Time
     expires_at: MaybeTime
     revoked_at: MaybeTime = None
+    groups: Texts
 
 
 class LinkRow(SQLModel, table=True):
@@ -208,6 +209,7 @@ class LinkRow(SQLModel, table=True):
     name: str
     roles: Texts
     expires_at: Time
+    groups: Texts
 
 
 class SessionRow(SQLModel, table=True):
@@ -220,6 +222,7 @@ class SessionRow(SQLModel, table=True):
     token_id: str | None
     started_at: Time
     expires_at: Time
+    groups: Texts
 
 
 class SubmissionRow(SQLModel, table=True):

@@ -38,6 +38,7 @@ class TokenCreated(Data, frozen=True):
     models: tuple[str, ...] = ()
     rate_per_s: int | None = None
     expires: str | None = None
+    groups: tuple[str, ...] = ()
 
 
 class TokenRevoked(Data, frozen=True):
@@ -72,6 +73,7 @@ class SessionStarted(Data, frozen=True):
     roles: tuple[str, ...]
     expires: str
     token: str | None = None  # the token that it stands in for, and ends with
+    groups: tuple[str, ...] = ()
 
 
 class SessionEnded(Data, frozen=True):

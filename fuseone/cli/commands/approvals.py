@@ -7,7 +7,10 @@ import click
 from fuseone.cli.output import json_option, print_facts, print_json, print_table
 from fuseone.cli.remote import Document, get, post
 
-_note = click.option("--note", help="Why. It is kept as content.")
+_note = click.option("--note", help="Why, for the record. The model never sees it.")
+_tell = click.option(
+    "--tell", metavar="WORDS", help="Words for the model, such as what to do instead."
+)
 
 
 @click.group(help=__doc__, invoke_without_command=True)
@@ -23,23 +26,47 @@ def command(context: click.Context, as_json: bool) -> None:
 @command.command("list")
 @click.option("--agent")
 @click.option("--run")
+@click.option(
+    "--status",
+    type=click.Choice(["pending", "decided", "approved", "refused", "expired", "withdrawn"], False),
+)
 @click.option("--after", metavar="APPROVAL", help="Go on from the last one of the page before.")
 @json_option
 def list_(as_json: bool, **filters: object) -> None:
-    """List pending approvals, oldest first."""
+    """List pending approvals, oldest first, or with --status decided ones, newest first."""
     page = get("approvals", **filters)
     if as_json:
         print_json(page)
         return
     print_table(
-        ("Approval", "Agent", "Tool", "Since", "Why"),
+        ("Approval", "Agent", "Tool", "Asked", "Status", "Why"),
         (
-            (each["id"], each["agent"], each.get("tool"), each["requested_at"][:19], each["reason"])
+            (
+                each["id"],
+                each["agent"],
+                each.get("tool"),
+                each["requested_at"][:19],
+                _status(each),
+                _why(each),
+            )
             for each in page["approvals"]
         ),
     )
     if page["next"]:
         click.echo(f"There are more: add --after {page['next']}", err=True)
+
+
+def _why(approval: Document) -> str:
+    return " ".join(each["reason"] for each in approval.get("reasons", [approval]))
+
+
+def _status(approval: Document) -> str:
+    lacking = [
+        f"{need['missing']} from {' or '.join(need['approvers']) or 'any approver'}"
+        for need in approval.get("needs", ())
+        if need["missing"] and approval["status"] == "pending"
+    ]
+    return approval["status"] + f", needs {' and '.join(lacking)}" * bool(lacking)
 
 
 def _print_approval(approval: Document, as_json: bool) -> None:
@@ -51,9 +78,16 @@ def _print_approval(approval: Document, as_json: bool) -> None:
         {
             "Approval": approval["id"],
             "Run": approval["run"],
-            "Status": approval["status"],
+            "Status": _status(approval),
             "Tool": approval.get("tool"),
-            "Why": approval["reason"],
+            "Why": _why(approval),
+            "Asked by": approval.get("participant"),
+            "Stage": approval.get("stage"),
+            "Approved by": ", ".join(
+                f"{each['by']} ({', '.join(each['groups'])})" if "groups" in each else each["by"]
+                for each in approval.get("answers", ())
+            ),
+            "Outside content": "outside" in approval and f"fuseone runs open {approval['outside']}",
             "Arguments": opened and json.dumps(approval["arguments"]["value"], ensure_ascii=False),
             "Expires": approval.get("expires_at"),
         }
@@ -81,18 +115,18 @@ def show(approval: str, reason: str | None, as_json: bool) -> None:
     help="`tool` covers this write tool in this run until its next outside read.",
 )
 @_note
+@_tell
 @json_option
-def approve(approval: str, scope: str, note: str | None, as_json: bool) -> None:
-    """Approve this exact call, once."""
-    _print_approval(
-        post("approvals", approval, decision="approve", scope=scope, note=note), as_json
-    )
+def approve(approval: str, as_json: bool, **fields: object) -> None:
+    """Approve this exact call, once. Short of its quorum, it stays pending."""
+    _print_approval(post("approvals", approval, decision="approve", **fields), as_json)
 
 
 @command.command()
 @click.argument("approval")
 @_note
+@_tell
 @json_option
-def refuse(approval: str, note: str | None, as_json: bool) -> None:
+def refuse(approval: str, as_json: bool, **fields: object) -> None:
     """Refuse. The call is then blocked in its run."""
-    _print_approval(post("approvals", approval, decision="refuse", note=note), as_json)
+    _print_approval(post("approvals", approval, decision="refuse", **fields), as_json)

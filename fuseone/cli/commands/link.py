@@ -20,6 +20,7 @@ from fuseone.service.callers import OPERATOR, ROLES, Role
     show_default=True,
     type=click.Choice(ROLES, False),
 )
+@click.option("--group", "groups", multiple=True, help="The groups in which they answer approvals.")
 @click.option(
     "--expires",
     "lifetime_s",
@@ -29,6 +30,8 @@ from fuseone.service.callers import OPERATOR, ROLES, Role
     help="How long the link may wait to be used.",
 )
 @data_option
-def command(name: str, roles: tuple[Role, ...], lifetime_s: int) -> None:
-    click.echo(operate(lambda service: make_link(service, OPERATOR, name, roles, lifetime_s)))
+def command(name: str, roles: tuple[Role, ...], groups: tuple[str, ...], lifetime_s: int) -> None:
+    click.echo(
+        operate(lambda service: make_link(service, OPERATOR, name, roles, lifetime_s, groups))
+    )
     click.echo(f"It signs in once, as {name} ({', '.join(roles)}).", err=True)

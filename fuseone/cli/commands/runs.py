@@ -6,13 +6,16 @@ from typing import Any, TypeVar
 
 import click
 
-from fuseone.cli.output import json_option, print_facts, print_json, print_table
+from fuseone.cli.output import json_option, plain, print_facts, print_json, print_table
 from fuseone.cli.remote import Document, get, post
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _COUNTED = ("tokens", "turns", "calls", "steps")
-_note = click.option("--note", help="Why. It is kept as content.")
+_note = click.option("--note", help="Why, for the record. The model never sees it.")
+_tell = click.option(
+    "--tell", metavar="WORDS", help="Words for the model, such as what to do instead."
+)
 
 
 def _ceiling_options(function: F) -> F:
@@ -100,6 +103,7 @@ def _print_run(run: Document, as_json: bool) -> None:
             "Summary": run["summary"],
             "Stop": stop and f"{stop['code']} at step {stop['step']}",
             "Next": stop.get("next"),
+            "To read": "content" in stop and f"fuseone runs open {stop['content']}",
             "Approvals": " ".join(run["approvals"]),
             "Cost": f"{cost} of {most}, {held} held",
             "Estimated": spend.get("estimated")
@@ -171,20 +175,26 @@ def _brief(data: Document) -> str:
 @click.argument("run")
 @_ceiling_options
 @_note
+@_tell
 @json_option
-def resume(run: str, note: str | None, as_json: bool, **totals: object) -> None:
+def resume(run: str, note: str | None, tell: str | None, as_json: bool, **totals: object) -> None:
     """Let a parked run go on, with higher ceilings if it needs them."""
-    _print_run(post("runs", run, "resume", ceilings=_ceilings(totals), note=note), as_json)
+    _print_run(
+        post("runs", run, "resume", ceilings=_ceilings(totals), note=note, tell=tell), as_json
+    )
 
 
 @command.command()
 @click.argument("run")
 @_ceiling_options
 @_note
+@_tell
 @json_option
-def retry(run: str, note: str | None, as_json: bool, **totals: object) -> None:
+def retry(run: str, note: str | None, tell: str | None, as_json: bool, **totals: object) -> None:
     """Start a new attempt in a parked run, with its continuations counted afresh."""
-    _print_run(post("runs", run, "retry", ceilings=_ceilings(totals), note=note), as_json)
+    _print_run(
+        post("runs", run, "retry", ceilings=_ceilings(totals), note=note, tell=tell), as_json
+    )
 
 
 @command.command()
@@ -216,6 +226,16 @@ def outcome(run: str, call: str, outcome: str, note: str | None, as_json: bool) 
     """Record what really became of a call whose outcome is unknown."""
     happened = outcome == "happened"
     _print_run(post("runs", run, "calls", call, "outcome", happened=happened, note=note), as_json)
+
+
+@command.command("open")
+@click.argument("ref")
+@click.option("--reason", prompt="Why do you open it", help="It is sealed with your name.")
+def open_(ref: str, reason: str) -> None:
+    """Print one item of content as JSON. `runs show` and `runs steps` give refs."""
+    value = post("content", ref, "open", reason=reason)["value"]
+    for line in json.dumps(value, indent=2, ensure_ascii=False).split("\n"):
+        click.echo(plain(line))  # a stranger may have written it
 
 
 @command.command("grant-root")

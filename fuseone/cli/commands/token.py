@@ -19,6 +19,7 @@ command = click.Group("token", help=__doc__)
 @click.argument("name")
 @click.option("--role", "roles", multiple=True, required=True, type=click.Choice(ROLES, False))
 @click.option("--agent", "agents", multiple=True, help="Limit it to these agents.")
+@click.option("--group", "groups", multiple=True, help="The groups in which it answers approvals.")
 @click.option("--model", "models", multiple=True, help="Limit it to a provider, or provider/model.")
 @click.option("--rate", "rate_per_s", type=int, help="Requests a second, at each worker.")
 @click.option("--expires", "expires_in_s", callback=seconds, help="A lifetime such as 90d.")
@@ -39,13 +40,14 @@ def list_(as_json: bool) -> None:
         print_json(listed)
         return
     print_table(
-        ("Id", "Name", "Principal", "Roles", "Agents", "Created", "Expires", "Revoked"),
+        ("Id", "Name", "Principal", "Roles", "Groups", "Agents", "Created", "Expires", "Revoked"),
         (
             (
                 each.id,
                 each.name,
                 each.principal,
                 " ".join(each.roles),
+                ", ".join(each.groups),
                 " ".join(each.agents) or "all",
                 *_times(each),
             )

@@ -15,6 +15,7 @@ from fuseone.gate.errors import ForbiddenError, GoneError, InvalidError
 from fuseone.gate.requests import Open
 from fuseone.service.reports.trails import find_content
 from fuseone.service.runs.content import open_content
+from fuseone.service.runs.reviewing import may_open
 from fuseone.trail.kinds import GateDecided
 
 
@@ -48,7 +49,6 @@ async def _show(
 ) -> Response[str]:
     entry, content = await find_content(visit.service, visit.who, ref)
     data = entry.step.data if entry.step else None
-    of_approval = isinstance(data, GateDecided) and data.approval == entry.seq + 1
     return visit.page(
         "content/content.html",
         status,
@@ -58,7 +58,7 @@ async def _show(
         error=error,
         reason=form.get("reason", ""),
         flagged=data.argument if isinstance(data, GateDecided) else None,
-        may_open=visit.who.has("auditor") or (of_approval and visit.who.has("approver")),
+        may_open=await may_open(visit.service, visit.who, ref),
     )
 
 

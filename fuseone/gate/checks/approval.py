@@ -6,7 +6,7 @@ from msgspec import to_builtins
 from msgspec.structs import replace
 
 from fuseone.gate.findings import Call, CallCase, Check, DecisionContext, Finding
-from fuseone.gate.quorum import is_met, needs_of
+from fuseone.gate.quorum import is_met, is_restricted, needs_of
 from fuseone.gate.state import Approval, Identity, Question
 from fuseone.policy.model import RANK, Policy
 from fuseone.trail.digests import Digests

@@ -46,7 +46,14 @@ class Authenticator:
                 expires_ms = from_datetime(token.expires_at) if token.expires_at else None
                 scope = (frozenset(token.roles), frozenset(token.agents), tuple(token.models))
                 limits = (token.rate_per_s, expires_ms, epoch)
-                return Caller(token.principal_id, name, *scope, token.id, *limits)
+                return Caller(
+                    token.principal_id,
+                    name,
+                    *scope,
+                    token.id,
+                    *limits,
+                    groups=frozenset(token.groups),
+                )
         raise refused()
 
     def _spend_request(self, who: Caller, rate: int) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import structlog
 
 from fuseone.gate.errors import ForbiddenError, UnauthenticatedError, UnavailableError
+from fuseone.policy.approvers import is_group
 from fuseone.service.access.sessions import Person
 from fuseone.service.process.logs import log_crash
 from fuseone.service.settings import OidcSettings
@@ -49,13 +50,40 @@ class Provider(OidcSettings):
 
     def person(self, claims: Claims) -> Person:
         roles = {role for group in self._groups(claims) for role in self.roles.get(group, ())}
+        if not roles and self._is_withheld(claims):
+            raise ForbiddenError(
+                "groups_overage",
+                "Your identity provider left your groups out of the sign-in, as Microsoft Entra "
+                "does for someone in more than 200. An operator can have it send only the groups "
+                "that are assigned to this application, or use app roles and set "
+                "FUSEONE_OIDC_GROUPS_CLAIM=roles.",
+            )
         if not roles:
             raise ForbiddenError(
                 "no_role",
                 f"None of your groups (the claim `{self.groups_claim}`) has a role here. "
                 "An operator gives groups their roles in FUSEONE_OIDC_ROLES.",
             )
-        return Person(claims["iss"], claims["sub"], _name(claims), frozenset(roles))
+        return Person(
+            claims["iss"],
+            claims["sub"],
+            _name(claims),
+            frozenset(roles),
+            self._approver_groups(claims),
+        )
+
+    def _is_withheld(self, claims: Claims) -> bool:
+        """The claim is replaced by a pointer to it (OpenID Connect Core 5.6.2), or by a flag."""
+        elsewhere = claims.get("_claim_names")
+        pointed_at = isinstance(elsewhere, Mapping) and self.groups_claim in elsewhere
+        return pointed_at or (self.groups_claim == "groups" and bool(claims.get("hasgroups")))
+
+    def _approver_groups(self, claims: Claims) -> frozenset[str]:
+        """With a mapping, only what it lists: anyone who can make a group could take a name."""
+        theirs = self._groups(claims)
+        if self.groups is None:
+            return frozenset(filter(is_group, theirs))
+        return frozenset(name for group in theirs for name in self.groups.get(group, ()))
 
     def _groups(self, claims: Claims) -> list[str]:
         if self.groups_claim == "email" and claims.get("email_verified") is not True:

@@ -1,13 +1,14 @@
 """Signing in and out of the console. Only the hash of a session's or a link's secret is stored."""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import UTC, datetime, timedelta
 
 from msgspec import Struct
 
 from fuseone.gate.draft import Draft
 from fuseone.gate.errors import InvalidError, NotFoundError, TooManyError, UnauthenticatedError
+from fuseone.policy.approvers import GROUP_IN_WORDS, is_group
 from fuseone.service.access.authentication import hash_token
 from fuseone.service.access.tokens import principal_named
 from fuseone.service.callers import SERVICE, Caller, Role
@@ -38,6 +39,7 @@ class Person(Struct):
     subject: str
     name: str
     roles: frozenset[str]
+    groups: frozenset[str] = frozenset()
 
 
 class SessionView(Struct):
@@ -48,10 +50,16 @@ class SessionView(Struct):
     roles: list[str]
     started_at: datetime
     expires_at: datetime
+    groups: list[str]
 
 
 async def make_link(
-    service: Service, who: Caller, name: str, roles: Iterable[Role], lifetime_s: int = 900
+    service: Service,
+    who: Caller,
+    name: str,
+    roles: Iterable[Role],
+    lifetime_s: int = 900,
+    groups: Collection[str] = (),
 ) -> str:
     """A link that signs in once. Its secret is the fragment, which browsers send to no server."""
     who.require_everywhere("admin")
@@ -59,8 +67,10 @@ async def make_link(
         raise InvalidError("invalid_request", "The name must be 1 to 200 printable characters.")
     if not 1 <= lifetime_s <= MAX_SESSION_S:
         raise InvalidError("invalid_request", "A link lasts from one second to 30 days.")
+    if not all(map(is_group, groups)):
+        raise InvalidError("invalid_request", f"A group's name is made of {GROUP_IN_WORDS}.")
     secret = LINK_PREFIX + secrets.token_urlsafe(32)
-    link = access.Link(name, sorted(set(roles)))
+    link = access.Link(name, sorted(set(roles)), sorted(set(groups)))
     await access.add_link(service.database, hash_token(secret.encode()), link, lifetime_s)
     return f"{service.settings.public_url}/sign-in#{secret}"
 
@@ -76,7 +86,12 @@ async def sign_in_with_link(service: Service, secret: str) -> Opened:
 
     async def operation(work: UnitOfWork, chain: Draft) -> Opened:
         if link := await access.spend_link(work, hash):
-            who = Caller(await principal_named(work, link.name), link.name, frozenset(link.roles))
+            who = Caller(
+                await principal_named(work, link.name),
+                link.name,
+                frozenset(link.roles),
+                groups=frozenset(link.groups),
+            )
             return await _open(work, chain, who, "link")
         raise spent
 
@@ -100,7 +115,8 @@ async def sign_in_person(service: Service, person: Person) -> Opened:
     async def operation(work: UnitOfWork, chain: Draft) -> Opened:
         principal = await principal_named(work, f"{person.issuer}#{person.subject}")
         await access.name_person(work, principal, person.name)
-        return await _open(work, chain, Caller(principal, person.name, person.roles), "oidc")
+        who = Caller(principal, person.name, person.roles, groups=person.groups)
+        return await _open(work, chain, who, "oidc")
 
     return await service.act(SERVICE, operation)
 
@@ -115,12 +131,18 @@ async def _open(work: UnitOfWork, chain: Draft, who: Caller, method: Method) -> 
         principal_id=who.id,
         method=method,
         roles=roles,
+        groups=sorted(who.groups),
         token_id=who.token,
         started_at=to_datetime(chain.now_ms),
         expires_at=to_datetime(ends_ms),
     )
     await access.add_session(work, row)
-    chain.seal(SessionStarted(id, method, tuple(roles), to_time(ends_ms), who.token), who.id)
+    chain.seal(
+        SessionStarted(
+            id, method, tuple(roles), to_time(ends_ms), who.token, groups=tuple(row.groups)
+        ),
+        who.id,
+    )
     return Opened(secret, (ends_ms - chain.now_ms) // 1000 + 1)
 
 
@@ -131,14 +153,23 @@ async def caller_of(service: Service, secret: str) -> Caller:
         service.reports, hash_token(secret.encode())
     ):
         scope = (frozenset(row.roles), frozenset(agents or ()))
-        return Caller(row.principal_id, name, *scope, token=row.token_id, epoch=epoch)
+        return Caller(
+            row.principal_id,
+            name,
+            *scope,
+            token=row.token_id,
+            epoch=epoch,
+            groups=frozenset(row.groups),
+        )
     raise UnauthenticatedError("unauthenticated", "Your session has ended. Sign in again.")
 
 
 async def list_sessions(service: Service, who: Caller) -> list[SessionView]:
     who.require_everywhere("auditor")
     return [
-        SessionView(s.id, name, s.principal_id, s.method, s.roles, s.started_at, s.expires_at)
+        SessionView(
+            s.id, name, s.principal_id, s.method, s.roles, s.started_at, s.expires_at, s.groups
+        )
         for s, name, _ in await access.live_sessions(service.reports)
     ]
 

@@ -10,6 +10,7 @@ from fuseone.gate.draft import Draft
 from fuseone.gate.errors import InvalidError, NotFoundError
 from fuseone.gate.patterns import matching
 from fuseone.gate.requests import Name, Request
+from fuseone.policy.approvers import GROUP, GROUP_IN_WORDS
 from fuseone.service.access.authentication import hash_token
 from fuseone.service.callers import Caller, Role
 from fuseone.service.core import Service, is_run_id
@@ -21,8 +22,13 @@ from fuseone.trail import acts
 from fuseone.trail.seal import to_datetime, to_time
 
 _LATEST_EXPIRY_S = 100 * 366 * 86_400
+MAX_GROUPS = 1000
 
 Glob = Annotated[str, matching(r"^[A-Za-z0-9_$@.:/+*?-]+(?!\n)$", "provider/model, or a glob", 256)]
+
+
+Group = Annotated[str, matching(f"^{GROUP}(?!\\n)$", f"a group's name: {GROUP_IN_WORDS}", 128)]
+Groups = Annotated[tuple[Group, ...], Meta(max_length=MAX_GROUPS)]
 
 
 class NewToken(Request):
@@ -32,6 +38,7 @@ class NewToken(Request):
     models: Annotated[tuple[Glob, ...], Meta(max_length=1000)] = ()  # a provider alone will do
     rate_per_s: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
     expires_in_s: Annotated[int, Meta(ge=1, le=_LATEST_EXPIRY_S)] | None = None
+    groups: Groups = ()
 
 
 class MadeToken(Struct):
@@ -51,6 +58,7 @@ class TokenView(Struct):
     created_at: datetime
     expires_at: datetime | None
     revoked_at: datetime | None
+    groups: list[str]
 
 
 class TokenList(Struct):
@@ -69,6 +77,7 @@ async def create_token(service: Service, who: Caller, request: NewToken) -> Made
     id, token = f"t{secrets.token_hex(6)}", f"fo_{secrets.token_urlsafe(32)}"
     roles, agents = sorted(set(request.roles)), sorted(set(request.agents))
     models = [glob if "/" in glob else f"{glob}/*" for glob in request.models]
+    groups = sorted(set(request.groups))
 
     async def operation(work: UnitOfWork, chain: Draft) -> MadeToken:
         principal, rate = await principal_named(work, request.name), request.rate_per_s
@@ -80,6 +89,7 @@ async def create_token(service: Service, who: Caller, request: NewToken) -> Made
             roles=list(roles),
             agents=agents,
             models=models,
+            groups=groups,
             rate_per_s=rate,
             created_at=to_datetime(chain.now_ms),
             expires_at=to_datetime(ends_ms) if ends_ms else None,
@@ -87,7 +97,14 @@ async def create_token(service: Service, who: Caller, request: NewToken) -> Made
         await add(work, row)
         scope = (tuple(roles), tuple(agents), tuple(models))
         chain.seal(
-            acts.TokenCreated(id, principal, *scope, rate, to_time(ends_ms) if ends_ms else None)
+            acts.TokenCreated(
+                id,
+                principal,
+                *scope,
+                rate,
+                to_time(ends_ms) if ends_ms else None,
+                groups=tuple(groups),
+            )
         )
         return MadeToken(id, principal, token)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from time import monotonic
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -17,12 +17,18 @@ from fuseone.service.callers import READERS, Caller
 from fuseone.service.core import Service, is_run_id, visible_run
 from fuseone.service.runs.lifecycle import require_approver
 from fuseone.service.runs.reading import Wait
+from fuseone.service.runs.reviewing import add_outside
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.policies import PolicyCache
-from fuseone.store.queries.facts import pending_approvals, read_facts
+from fuseone.store.queries.facts import decided_approvals, pending_approvals, read_facts
+from fuseone.store.queries.steps import steps_at
+from fuseone.trail.seal import read_body
+
+MOST_PAGES_SEARCHED = 10
 
 
 class ApprovalFilter(Request):
+    status: Literal["pending", "decided", "approved", "refused", "expired", "withdrawn"] = "pending"
     run: Id | None = None
     agent: Name | None = None
     after: Annotated[str, Meta(max_length=160)] | None = None  # the `next` of the page before
@@ -30,7 +36,7 @@ class ApprovalFilter(Request):
 
 
 class ApprovalPage(Struct):
-    """Pending approvals, oldest first."""
+    """Pending approvals come oldest first, and decided ones newest first."""
 
     approvals: list[ApprovalView]
     next: str | None
@@ -81,18 +87,34 @@ async def get_approval(service: Service, who: Caller, id: str, query: Wait) -> A
         view, seq = await _read(service, who, run_id, step)
         left_s = give_up_at - monotonic()
         if view.status != "pending" or left_s <= 0 or service.watcher.draining:
+            await _complete(service, who, [view])
             return view
         await service.watcher.until_moved(run_id, seq, left_s)
 
 
 async def list_approvals(service: Service, who: Caller, query: ApprovalFilter) -> ApprovalPage:
+    """A search for one outcome may give a short page. Only a missing `next` means the end."""
     who.require(*READERS)
-    after = _split(query.after) if query.after else None
-    rows = await pending_approvals(
-        service.reports, who, query.run, query.agent, after, query.limit + 1
-    )
-    views = await describe_approvals(service, rows[: query.limit])
-    return ApprovalPage(views, views[-1].id if len(rows) > query.limit else None)
+    find = pending_approvals if query.status == "pending" else decided_approvals
+    page = ApprovalPage([], query.after)
+    for _ in range(MOST_PAGES_SEARCHED):
+        after = _split(page.next) if page.next else None
+        rows = await find(service.reports, who, query.run, query.agent, after, query.limit + 1)
+        views = await describe_approvals(service, rows[: query.limit])
+        page.next = views[-1].id if len(rows) > query.limit else None
+        page.approvals = [v for v in views if query.status in ("pending", "decided", v.status)]
+        if page.approvals or page.next is None:
+            break
+    await _complete(service, who, page.approvals)
+    return page
+
+
+async def _complete(service: Service, who: Caller, views: list[ApprovalView]) -> None:
+    """Adds what only other steps can say."""
+    await add_outside(service, who, views)
+    decided = {(view.run, view.decided_step): view for view in views if view.decided_step}
+    for step in await steps_at(service.reports, who, decided) if decided else ():
+        decided[step.run, step.seq].decided_at = read_body(step.body).at
 
 
 async def describe_approvals(service: Service, places: list[tuple[str, int]]) -> list[ApprovalView]:
@@ -127,7 +149,7 @@ async def answer_approval(service: Service, who: Caller, id: str, request: Answe
 
     def verb(run: Draft, step: int) -> None:
         require_approver(who, run)
-        approving.answer(run, step, request)
+        approving.answer(run, step, request, who.groups)
 
     return await _change(service, who, id, verb)
 

@@ -7,10 +7,10 @@ from msgspec import Raw, Struct
 from fuseone.gate.draft import Draft, split_ref
 from fuseone.gate.errors import ForbiddenError, GoneError, NotFoundError, ProblemError
 from fuseone.gate.requests import Open
-from fuseone.gate.state import Approval
 from fuseone.service.access.authentication import confirm
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service, visible_run
+from fuseone.service.runs.reviewing import WHAT_APPROVERS_OPEN, may_open
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.contents import erasure_of, read_content
 from fuseone.store.queries.content import kept_reasons
@@ -33,16 +33,13 @@ async def open_content(service: Service, who: Caller, ref: str, request: Open) -
     who.require("auditor", "approver")
     if not _REF.fullmatch(ref):
         raise _no_such_content()
-    id, seq, _ = split_ref(ref)
+    id, _, _ = split_ref(ref)
+    permitted = await may_open(service, who, ref)
 
     async def operation(work: UnitOfWork) -> Opened:
         run = await _holder(work, who, id)
-        # An approval is requested in the step after the decision that holds the arguments.
-        if not who.has("auditor") and run.facts.find(Approval, seq + 1) is None:
-            raise ForbiddenError(
-                "role_required",
-                "An approver opens the content of approvals; the rest takes an auditor.",
-            )
+        if not permitted:
+            raise ForbiddenError("role_required", WHAT_APPROVERS_OPEN)
         # The reason for an opening outlives its run, on the installation's chain.
         held = (await kept_reasons(work, [ref])).get(ref, ref) if run.state.erased else ref
         value = await read_content(work, held)

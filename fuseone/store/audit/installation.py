@@ -12,9 +12,9 @@ from fuseone.verifier.report import Check, Fault
 
 # Each row's first column is its id. Its last is what a later step closes it with.
 _TABLES = {
-    "tokens": "SELECT id, principal_id, roles, agents, models, rate_per_s,"
+    "tokens": "SELECT id, principal_id, roles, agents, models, groups, rate_per_s,"
     f" {micros('created_at')}, {micros('expires_at')}, {micros('revoked_at')} FROM tokens",
-    "sessions": "SELECT id, principal_id, method, roles, token_id,"
+    "sessions": "SELECT id, principal_id, method, roles, groups, token_id,"
     f" {micros('started_at')}, {micros('expires_at')}, NULL FROM sessions",
     "legal_holds": "SELECT id, run_id, subject, released FROM legal_holds",
     "erasures": "SELECT id, completed FROM erasures",
@@ -32,12 +32,15 @@ class Installation:
         self.seq, at = step.seq, step.at_ms * 1000
         match step.data:
             case acts.TokenCreated() as made:
-                scope = *map(list, (made.roles, made.agents, made.models)), made.rate_per_s
+                scope = (
+                    *map(list, (made.roles, made.agents, made.models, made.groups)),
+                    made.rate_per_s,
+                )
                 self._open("tokens", made.token, made.principal, *scope, at, _micros(made.expires))
             case acts.TokenRevoked(token=token):
                 self._close("tokens", token, at)
             case acts.SessionStarted() as begun:
-                terms = begun.method, list(begun.roles), begun.token
+                terms = begun.method, list(begun.roles), list(begun.groups), begun.token
                 self._open(
                     "sessions", begun.session, step.actor, *terms, at, _micros(begun.expires)
                 )

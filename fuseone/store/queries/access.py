@@ -19,6 +19,7 @@ _IS_UNREVOKED = col(TokenRow.revoked_at).is_(None)
 class Link(NamedTuple):
     name: str
     roles: list[str]
+    groups: list[str]
 
 
 class Session(NamedTuple):
@@ -75,7 +76,9 @@ async def add_link(source: Source, hash: bytes, link: Link, lifetime_s: int) -> 
 
 async def spend_link(source: Source, hash: bytes) -> Link | None:
     spent = delete(LinkRow).where(col(LinkRow.hash) == hash, col(LinkRow.expires_at) > func.now())
-    links = await rows(source, Link, spent.returning(col(LinkRow.name), col(LinkRow.roles)))
+    links = await rows(
+        source, Link, spent.returning(col(LinkRow.name), col(LinkRow.roles), col(LinkRow.groups))
+    )
     return links[0] if links else None
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar, cast
 
 from sqlalchemy import literal
-from sqlmodel import Integer, and_, col, func, select, tuple_
+from sqlmodel import Integer, Text, and_, col, func, select, tuple_
 
 from fuseone.gate.state import Approval, Fact, RunState, fact_key
 from fuseone.store.database import Source
@@ -13,6 +13,7 @@ from fuseone.store.queries.sql import among, every, execute, pick, rows, unnest
 from fuseone.store.queries.steps import NOTABLE_ORDER, Place, notable_place
 from fuseone.store.queries.visibility import Viewer, seen_by
 from fuseone.store.tables import FactRow, NotableRow, RunRow
+from fuseone.trail.kinds import ApprovalRequested
 
 F = TypeVar("F", bound=Fact)
 
@@ -79,6 +80,25 @@ async def pending_approvals(
         not after or tuple_(*NOTABLE_ORDER) > notable_place(after),
     )
     return await execute(source, found.order_by(*NOTABLE_ORDER).limit(limit))
+
+
+async def decided_approvals(
+    source: Source, who: Viewer, run: str | None, agent: str | None, after: Place | None, limit: int
+) -> list[Place]:
+    """Newest first."""
+    key = literal(fact_key(Approval, "")).concat(col(NotableRow.seq).cast(Text))
+    found = pick(NotableRow.run_id, NotableRow.seq).where(
+        NotableRow.kind == ApprovalRequested.kind,
+        RunRow.id == NotableRow.run_id,
+        seen_by(who),
+        FactRow.run_id == NotableRow.run_id,
+        FactRow.key == key,
+        col(FactRow.due_ms).is_(None),
+        not run or NotableRow.run_id == run,
+        not agent or RunRow.agent == agent,
+        not after or tuple_(*NOTABLE_ORDER) < notable_place(after),
+    )
+    return await execute(source, found.order_by(*[c.desc() for c in NOTABLE_ORDER]).limit(limit))
 
 
 async def count_pending(source: Source, who: Viewer) -> int:
