@@ -299,6 +299,13 @@ class VerificationRow(SQLModel, table=True):
     failure: str | None
 
 
+class BrokenRunRow(SQLModel, table=True):
+    __tablename__ = "broken_runs"
+    run_id: Key
+    problem: str
+    found_at: Time
+
+
 class UnannouncedRow(SQLModel, table=True):
     __tablename__ = "unannounced"
     run_id: Key

@@ -169,6 +169,13 @@ class ContentSearched(Data, frozen=True):
     kind = "content_searched"
 
 
+class ListOpened(Data, frozen=True):
+    """The reasons and subjects in one page of a list were opened together."""
+
+    kind = "list_opened"
+    refs: tuple[str, ...] = ()
+
+
 class SubjectExported(Data, frozen=True):
     """Sealed before the first byte leaves."""
 
