@@ -1,6 +1,6 @@
 """The decision: every check is evaluated and the strictest answer wins.
 
-The live service, policy tests and replay all call these two functions.
+The live service, policy tests and replay all decide here.
 """
 
 from collections.abc import Callable, Iterable
@@ -27,6 +27,7 @@ from fuseone.gate.findings import (
     Turn,
     TurnCase,
 )
+from fuseone.gate.limits import Counts
 from fuseone.gate.pricing import price
 from fuseone.gate.state import UNDECLARED
 from fuseone.policy.model import Tool
@@ -42,10 +43,16 @@ _ON_CALL = [(check.on_call, check.always_enforced) for check in CHECKS if check.
 _ON_TURN = [(check.on_turn, check.always_enforced) for check in CHECKS if check.on_turn]
 
 
-def decide_call(call: Call, ctx: DecisionContext) -> Decision:
-    if stopped := check_stopped(ctx.state):
-        return Decision(stopped)
-    case = _call_case(call, ctx)
+def decide_call(call: Call, ctx: DecisionContext, counts: Counts) -> Decision:
+    case = prepare_case(call, ctx)
+    if isinstance(case, CallCase):
+        case.counts = counts.read(case.limits.shares)
+    return decide_case(case, ctx)
+
+
+def decide_case(case: CallCase | Finding, ctx: DecisionContext) -> Decision:
+    if isinstance(case, Finding):
+        return Decision(case)
     found, enforced, set_aside = _run_checks(_ON_CALL, case, ctx)
     finding = _strictest(enforced)
     asking: tuple[str, ...] = ()
@@ -57,9 +64,7 @@ def decide_call(call: Call, ctx: DecisionContext) -> Decision:
             finding = answer_asks(asks, case, ctx)
     approval = case.approval
     if finding.verdict == "allow" and approval and approval.status == "approved":
-        finding = structs.replace(
-            finding, approval=approval.step
-        )  # spent, even if it was not needed
+        finding = structs.replace(finding, approval=approval.step)  # spent, even if not needed
     return Decision(
         finding,
         asking=asking,
@@ -68,7 +73,7 @@ def decide_call(call: Call, ctx: DecisionContext) -> Decision:
         would=_would((*case.rules.monitored, *set_aside)),
         matched=case.rules.matched,
         records=tuple(sorted({*case.rules.records, *case.limits.records})),
-        counts=case.limits.counts,
+        counts=case.counts,
         effect=case.effect,
         external=case.tool.external,
         hold_micros=case.hold_micros,
@@ -78,7 +83,10 @@ def decide_call(call: Call, ctx: DecisionContext) -> Decision:
     )
 
 
-def _call_case(call: Call, ctx: DecisionContext) -> CallCase:
+def prepare_case(call: Call, ctx: DecisionContext) -> CallCase | Finding:
+    """All that comes before limits' counts are read. For a run that has stopped, the answer."""
+    if stopped := check_stopped(ctx.state):
+        return stopped
     tool = call.tool or UNDECLARED_TOOL
     effect, fence, external = check_fences(call, ctx) if call.tool else Fenced(tool.effect)
     if external:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from msgspec import Struct
 
-from fuseone.gate.limits import Counts
+from fuseone.gate.limits import Share
 from fuseone.gate.requests import Local
 from fuseone.gate.revisions import REVISION
 from fuseone.gate.state import UNDECLARED, Approval, Facts, RunState
@@ -36,7 +36,6 @@ class DecisionContext(Struct, frozen=True):
     now_ms: int
     caller: str
     outside: Outside
-    counts: Counts
     latest: Policy | None = None  # today's policy, where the run started under another
     revision: int = REVISION  # an earlier one only where a recorded decision is made again
     caller_name: str = ""
@@ -92,15 +91,15 @@ class RuleResults(Struct, frozen=True):
 
 
 class LimitResults(Struct, frozen=True):
-    """What the policy's `limits` say about one call."""
+    """What one call would add to the policy's `limits`."""
 
-    findings: tuple[Finding, ...] = ()
-    counts: tuple[Count, ...] = ()
+    shares: tuple[Share, ...] = ()
+    errors: tuple[Finding, ...] = ()  # of the limits that cannot count it
     records: tuple[int, ...] = ()
     tightened: bool = False  # they are a later policy's than the run's own
 
 
-class CallCase(Struct, frozen=True):
+class CallCase(Struct):
     """A call, with what is worked out once because several checks need it."""
 
     call: Call
@@ -111,6 +110,7 @@ class CallCase(Struct, frozen=True):
     rules: RuleResults
     limits: LimitResults
     approval: Approval | None
+    counts: tuple[Count, ...] = ()  # one for each share, added once they have been read
 
 
 class TurnCase(Struct, frozen=True):

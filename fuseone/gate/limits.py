@@ -1,6 +1,5 @@
 """Limits across runs: what a call would add to each, and where the counts so far are read."""
 
-import json
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
@@ -48,19 +47,25 @@ def share_of(limit: CallLimit, situation: Situation) -> Share | None:
         raise UncountableError
     if not applies:
         return None
-    key = json.dumps([limit.name, *(_key(limit.per, situation) if limit.per else ())])
+    parts = _key(limit.per, situation) if limit.per else ()
+    key = "".join([f"{len(part)}:{part}" for part in (limit.name, *parts)])
     amount = _amount(limit.sum, situation) if limit.sum else ONE_CALL
     return Share(limit, key, amount, window_start(limit, situation.now_ms))
 
 
 def _key(per: Condition, situation: Situation) -> list[str]:
     value = per.value(situation)
-    parts = value if isinstance(value, list) else [value]
-    parts = [part.value() if hasattr(part, "value") else part for part in parts]
-    plain = all(type(part) in (str, int, float, bool) and part != "" for part in parts)
-    if not (plain and 0 < len(parts) <= MAX_KEY_PARTS):
+    if not isinstance(value, list):
+        return [_key_part(value)]
+    if not 0 < len(value) <= MAX_KEY_PARTS:
         raise UncountableError
-    return [key_text(part) for part in parts]
+    return [_key_part(item.value()) for item in value]  # CEL leaves a list's items wrapped
+
+
+def _key_part(value: object) -> str:
+    if type(value) not in (str, int, float, bool) or value == "":
+        raise UncountableError
+    return key_text(value)
 
 
 def _amount(total: Condition, situation: Situation) -> int:

@@ -126,7 +126,7 @@ class Rule:
     quorum: int = 1
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class CallLimit:
     """One of `limits`: a cap on released calls, or on a sum over them, across all runs."""
 
@@ -150,7 +150,7 @@ class CallLimit:
         written = {"when": self.when, "per": self.per, "sum": self.sum}
         return {key: expression for key, expression in written.items() if expression}
 
-    @property
+    @cached_property
     def record_kinds(self) -> set[str]:
         calls = (call for each in self.expressions.values() for call in each.records)
         return {kind.text for call in calls if (kind := call.literal(0))}

@@ -32,19 +32,15 @@ def evaluate_limits(call: Call, effect: Effect, ctx: DecisionContext) -> LimitRe
     content = RunContent(ctx.state, ctx.facts, ctx.digests)
     situation = situation_for(call, tool, effect, content, ctx)
     shares: list[Share] = []
-    findings = []
+    errors = []
     for limit in limits:
         content.cause = None
         try:
             if share := _share(limit, situation, ctx):
                 shares.append(share)
         except UncountableError:
-            findings.append(Finding("block", limit.name, "rule_error", unreadable=content.cause))
-    counts = ctx.counts.read(shares) if shares else ()
-    for share, count in zip(shares, counts, strict=True):
-        if not count.fits:
-            findings.append(_reached(share.limit))
-    return LimitResults(tuple(findings), counts, tuple(content.steps), tightened)
+            errors.append(Finding("block", limit.name, "rule_error", unreadable=content.cause))
+    return LimitResults(tuple(shares), tuple(errors), tuple(content.steps), tightened)
 
 
 def _share(limit: CallLimit, situation: Situation, ctx: DecisionContext) -> Share | None:
@@ -62,8 +58,12 @@ def _reached(limit: CallLimit) -> Finding:
 
 def check_limits(case: CallCase, ctx: DecisionContext) -> tuple[Finding, ...]:
     """A repeat that is skipped takes nothing, and its asker needs the earlier result."""
-    repeat = check_identity(case, ctx) if case.limits.findings else None
-    return () if repeat and repeat.verdict == "skip" else case.limits.findings
+    if case.limits is _NO_LIMITS:
+        return ()
+    counted = zip(case.limits.shares, case.counts, strict=True)
+    found = (*case.limits.errors, *[_reached(each.limit) for each, it in counted if not it.fits])
+    repeat = check_identity(case, ctx) if found else None
+    return () if repeat and repeat.verdict == "skip" else found
 
 
 def _explain_reached(it: Explained) -> str:

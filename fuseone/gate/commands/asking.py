@@ -25,11 +25,11 @@ from fuseone.gate.commands.family import (
 )
 from fuseone.gate.commands.fingerprints import fingerprint
 from fuseone.gate.commands.stages import advance
-from fuseone.gate.decide import UNDECLARED_TOOL, decide_call, decide_turn
+from fuseone.gate.decide import UNDECLARED_TOOL, decide_case, decide_turn, prepare_case
 from fuseone.gate.draft import Draft, World
 from fuseone.gate.errors import ConflictError
-from fuseone.gate.findings import Call, Decision, DecisionContext, Finding, Turn
-from fuseone.gate.limits import Counts
+from fuseone.gate.findings import Call, CallCase, Decision, DecisionContext, Finding, Turn
+from fuseone.gate.limits import Share
 from fuseone.gate.quorum import is_restricted
 from fuseone.gate.records import needs_arguments
 from fuseone.gate.releases import as_earlier
@@ -39,7 +39,7 @@ from fuseone.policy.model import Policy
 from fuseone.trail import kinds
 from fuseone.trail.acts import SERVICE
 from fuseone.trail.digests import Digests
-from fuseone.trail.parts import Earlier, Outside, Prompt, Reason, ResultBytes, Usage
+from fuseone.trail.parts import Count, Earlier, Outside, Prompt, Reason, ResultBytes, Usage
 from fuseone.trail.values import Json
 
 _NOTHING = Outside()
@@ -57,21 +57,42 @@ class Ruling(Struct):
     excerpt: str = ""  # of the asker's own arguments, for its eyes only: the part at fault
 
 
+class Prepared(Struct):
+    """A call that can be decided once its limits' counts have been read."""
+
+    id: str
+    asked: str | None  # the request's mark, where it held more than the call's identity
+    call: Call
+    ctx: DecisionContext
+    case: CallCase | Finding
+
+    @property
+    def shares(self) -> tuple[Share, ...]:
+        return self.case.limits.shares if isinstance(self.case, CallCase) else ()
+
+    def judge(self, counts: tuple[Count, ...]) -> "Judged":
+        if isinstance(self.case, CallCase):
+            self.case.counts = counts
+        return Judged(self.id, self.asked, self.call, self.ctx, decide_case(self.case, self.ctx))
+
+
 class Judged(Struct):
     """A call that is decided, and not yet sealed."""
 
     id: str
-    asked: str | None  # the request's mark, where it held more than the call's identity
+    asked: str | None
     call: Call
     ctx: DecisionContext
     decision: Decision
 
 
 def ask_call(run: Draft, request: AskCall, world: World) -> Ruling:
-    return seal_call(run, request, judge_call(run, request, world), world)
+    it = prepare_call(run, request, world)
+    judged = it if isinstance(it, Ruling) else it.judge(world.counts.read(it.shares))
+    return seal_call(run, request, judged, world)
 
 
-def judge_call(run: Draft, request: AskCall, world: World) -> Judged | Ruling:
+def prepare_call(run: Draft, request: AskCall, world: World) -> Prepared | Ruling:
     """A ruling comes at once where there is nothing to seal."""
     tool = run.policy.tools.get(request.tool)
     name = tool.name if tool else None
@@ -87,7 +108,7 @@ def judge_call(run: Draft, request: AskCall, world: World) -> Judged | Ruling:
         request.tool, tool, request.arguments, identity, estimate, world.key, request.local, asked
     )
     ctx = _context(run, world, name, earlier_outside(run, call, world), None)
-    return Judged(id, asked, call, ctx, decide_call(call, ctx))
+    return Prepared(id, asked, call, ctx, prepare_case(call, ctx))
 
 
 def seal_call(run: Draft, request: AskCall, judged: Judged | Ruling, world: World) -> Ruling:
@@ -206,11 +227,11 @@ def _context(
         halt, shared_limits(run, world), earlier, token_models, questioned_ancestor(run, world)
     )
     latest = None if world.latest.digest == run.policy.digest else world.latest
-    return decision_context(run, run.digests, outside, world.counts, latest)
+    return decision_context(run, run.digests, outside, latest)
 
 
 def decision_context(
-    run: Draft, digests: Digests, outside: Outside, counts: Counts, latest: Policy | None
+    run: Draft, digests: Digests, outside: Outside, latest: Policy | None
 ) -> DecisionContext:
     """Replay comes here too, with what the decision sealed of the world outside its run."""
     return DecisionContext(
@@ -222,7 +243,6 @@ def decision_context(
         run.now_ms,
         run.actor,
         outside,
-        counts,
         latest,
         run.revision,
         caller_name=run.names.get(run.actor, run.actor),

@@ -93,14 +93,12 @@ class Reading(Draft):
     def decide(
         self, asked: kinds.GateDecided, call: Call | None, outside: Outside, later: Policy | None
     ) -> Decision:
-        ctx = decision_context(
-            self, self.digests or _NO_KEY, outside, self.counts_for(asked), later
-        )
+        ctx = decision_context(self, self.digests or _NO_KEY, outside, later)
         if call:
             before = AS_FIRST_RELEASED.set(self.revision < 2)
             self.lacked = False
             try:
-                decision = decide_call(call, ctx)
+                decision = decide_call(call, ctx, self.counts_for(asked))
             finally:
                 AS_FIRST_RELEASED.reset(before)
             lacked, self.lacked = self.lacked, False

@@ -21,7 +21,6 @@ from fuseone.service.runs.lifecycle import apply
 from fuseone.service.runs.memory import answer_memory
 from fuseone.service.runs.subjects import index_subjects, inherit_subjects
 from fuseone.service.runs.telling import add_tells
-from fuseone.store.append.counts import CountsNotLoadedError, StoredCounts
 from fuseone.store.append.lookups import claims_on
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.contents import read_content
@@ -67,13 +66,10 @@ async def world_for_deciding(work: UnitOfWork, who: Caller, run: Draft) -> World
 async def judge_call(
     work: UnitOfWork, run: Draft, request: requests.AskCall, world: World
 ) -> asking.Judged | Ruling:
-    """Which limits' counts a call needs is known only by starting to decide it."""
-    world.counts = counts = StoredCounts(work.ledger.keys)
-    try:
-        return asking.judge_call(run, request, world)
-    except CountsNotLoadedError as lacking:
-        counts.used = await work.counts(lacking.windows)
-        return asking.judge_call(run, request, world)
+    prepared = asking.prepare_call(run, request, world)
+    if isinstance(prepared, Ruling):
+        return prepared
+    return prepared.judge(await work.counts(prepared.shares) if prepared.shares else ())
 
 
 def counts_across_runs(policy: Policy) -> bool:

@@ -1,7 +1,7 @@
 """One attempt at a request: the runs that it reads, and its drafts of them."""
 
 from collections import OrderedDict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import partial
 from operator import attrgetter
 from time import time_ns
@@ -12,15 +12,17 @@ from psycopg.rows import TupleRow
 
 from fuseone.gate.content_cache import ContentCache
 from fuseone.gate.draft import Draft, split_ref
+from fuseone.gate.limits import Share
 from fuseone.gate.state import CONTENT, Fact, Facts, RunState, StoredContent
 from fuseone.policy.model import Policy
 from fuseone.store import mirrors
-from fuseone.store.append.counts import Window, load_counts
+from fuseone.store.append.counts import load_counts
 from fuseone.store.append.loader import Loader, load
 from fuseone.store.database import Connection, Database, Parameters, fetch
 from fuseone.store.keys import Keys, RunKey, decrypt
 from fuseone.store.policies import NO_POLICY, PolicyCache
 from fuseone.trail.acts import INSTALLATION
+from fuseone.trail.parts import Count
 from fuseone.trail.values import Json
 
 _steps, _content_bytes = attrgetter("steps"), attrgetter("content_bytes")
@@ -197,11 +199,15 @@ class UnitOfWork:
             return cached.key
         return self.ledger.keys.run_key(id, wrapped) if wrapped else None
 
-    async def counts(self, windows: list[Window]) -> dict[Window, int]:
-        """What is used of limits, with the other requests' that were read at the same time."""
-        if self.connection:
-            return await load_counts(self, [windows])
-        return await self.ledger.count_loader.submit(windows)
+    async def counts(self, shares: Sequence[Share]) -> tuple[Count, ...]:
+        """What is used of these limits. Requests that come together share one query."""
+        ledger = self.ledger
+        windows = [(ledger.keys.digest("limit", share.key), share.since_ms) for share in shares]
+        used = await (
+            load_counts(self, [windows]) if self.connection else ledger.count_loader.submit(windows)
+        )
+        pairs = zip(shares, windows, strict=True)
+        return tuple([share.counted(window[0], used[window]) for share, window in pairs])
 
     async def check_epoch(self) -> None:
         """For an answer that rests on the installation's chain alone and seals nothing."""

@@ -21,6 +21,9 @@ CREATE TABLE limit_counters (
 CREATE FUNCTION limit_used(held limit_counters, start_ms bigint) RETURNS numeric
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
+    IF start_ms = held.since_ms THEN
+        RETURN held.total;
+    END IF;
     RETURN held.total + CASE WHEN start_ms < held.since_ms THEN 1 ELSE -1 END * (
         SELECT coalesce(sum(amount), 0) FROM limit_shares
         WHERE counter = held.counter
@@ -63,7 +66,7 @@ BEGIN
     ORDER BY id FOR NO KEY UPDATE;
 
     INSERT INTO limit_counters
-    SELECT counter, min(at_ms), 0 FROM unnest(changes) GROUP BY counter ORDER BY counter
+    SELECT counter, coalesce(max(start_ms), 0), 0 FROM unnest(changes) GROUP BY counter ORDER BY counter
     ON CONFLICT (counter) DO UPDATE SET total = 0 WHERE false; -- locks the row, and leaves it
 
     -- An admission must fit after all that the requests before it in the batch take.
