@@ -221,12 +221,16 @@ class Question(Fact, tag="q"):
 class Identity(Fact, tag="i"):
     """What the run knows of one tool with one set of arguments.
 
-    Under the mark of an approval's terms, it holds only that approval.
+    Under the mark of an approval's terms, or under `refusal_of`, it holds only that approval.
     """
 
     call: str | None = None  # the id of its last release
     writes: int = 0  # the run's writes, or its saves for a memory lookup, at that release
     approval: int | None = None
+
+
+def refusal_of(identity: str) -> str:
+    return f"{identity}-refused"
 
 
 class Releases(Fact, tag="o"):

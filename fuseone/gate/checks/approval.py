@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from fuseone.gate.findings import Call, CallCase, Check, DecisionContext, Finding
 from fuseone.gate.quorum import is_met, is_restricted, needs_of
-from fuseone.gate.state import Approval, Identity, Question
+from fuseone.gate.state import Approval, Identity, Question, refusal_of
 from fuseone.policy.model import RANK, Policy
 from fuseone.trail.digests import Digests
 
@@ -31,13 +31,13 @@ def approval_of(call: Call, ctx: DecisionContext) -> Approval | None:
     if ctx.revision < 2:
         return _in_force(call.identity, ctx)
     terms = terms_of(call, ctx.digests)
-    ctx.facts.prefetch(Identity, (terms, call.identity))
-    if own := _in_force(terms, ctx):
-        return own
+    ctx.facts.prefetch(Identity, (terms, refusal_of(call.identity), call.identity))
+    if found := _in_force(terms, ctx) or _in_force(refusal_of(call.identity), ctx):
+        return found
+    # Release 1.0.0 sealed no terms, so its approvals are bound to the whole request.
     other = _in_force(call.identity, ctx)
     if other is None or other.status == "refused":
         return other
-    # Release 1.0.0 sealed no terms, so its approvals are bound to the whole request.
     asked = ctx.facts.need(Question, other.call).request
     return other if asked == (call.request or call.identity) else None
 

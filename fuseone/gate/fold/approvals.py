@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from fuseone.gate.fold.core import Fold, folds, with_item
 from fuseone.gate.quorum import is_restricted
-from fuseone.gate.state import Approval, Identity, Question, Vote
+from fuseone.gate.state import Approval, Identity, Question, Vote, refusal_of
 from fuseone.trail import kinds
 from fuseone.trail.parts import Content
 from fuseone.trail.seal import Step
@@ -34,13 +34,9 @@ def _requested(fold: Fold, step: Step, data: kinds.ApprovalRequested) -> None:
     if data.terms:
         facts.put(data.terms, Identity(None, approval=step.seq))
     else:
-        _bind_to_identity(fold, approval)
-
-
-def _bind_to_identity(fold: Fold, approval: Approval) -> None:
-    identity = fold.facts.need(Question, approval.call).identity or ""
-    known = fold.facts.get(Identity, identity) or Identity(None)
-    fold.facts.put(identity, replace(known, approval=approval.step))
+        identity = facts.need(Question, data.id).identity or ""
+        known = facts.get(Identity, identity) or Identity(None)
+        facts.put(identity, replace(known, approval=step.seq))
 
 
 @folds(kinds.ApprovalAnswered)
@@ -71,7 +67,8 @@ def _decided(fold: Fold, step: Step, data: kinds.ApprovalDecided) -> None:
     if data.covered_by:
         approval.covered, approval.scope = True, "tool"
     if data.decision == "refuse" and approval.terms:
-        _bind_to_identity(fold, approval)
+        identity = fold.facts.need(Question, approval.call).identity or ""
+        fold.facts.put(refusal_of(identity), Identity(None, approval=approval.step))
     fold.facts.put(data.approval, approval)
     state.pending = tuple(seq for seq in state.pending if seq != data.approval)
     if approval.effect is None:

@@ -18,6 +18,7 @@ from fuseone.gate.budgets import budgets_over
 from fuseone.gate.checks.ceiling import own_figures
 from fuseone.gate.commands.family import Through, earlier_outside, inherit, pass_up
 from fuseone.gate.commands.stages import advance, close_stage
+from fuseone.gate.default_ceilings import default_ceilings
 from fuseone.gate.draft import Draft, World
 from fuseone.gate.findings import Call, Decision, Finding
 from fuseone.gate.limits import Counts, CountsInMemory
@@ -49,7 +50,8 @@ class DraftReplay(Reading):
         self._replayed = replayed  # what the draft's limits have counted, over all runs
         self.old = versions[history.started.policy]
         self.declared = history.started.agent in self.policy.agents
-        self._ceilings = self.old.agents[history.started.agent].ceilings  # as last recorded
+        agent, items = self.old.agents[history.started.agent], history.started.items
+        self._ceilings = default_ceilings(agent, items, self.old.rates)  # as last recorded
         self.recorded = Reading(history, self.old, versions) if linked else None
         self._last: Decision | None = None
         self._asked: tuple[kinds.GateDecided, Call] | None = None  # the call that `_last` is about
@@ -177,7 +179,8 @@ class DraftReplay(Reading):
     def _started(self, data: kinds.RunStarted) -> None:
         links = filter(None, (data.predecessor, data.parent))
         sources = [self.world.runs[link.run] for link in links]
-        data = replace(data, ceilings=self._carried(data.ceilings, self.agent.ceilings))
+        drafted = default_ceilings(self.agent, data.items, self.policy.rates)
+        data = replace(data, ceilings=self._carried(data.ceilings, drafted))
         self.seal(interpreting.start(self, self.agent, data, self._read(data.input, data), sources))
         for source in sources:
             inherit(
