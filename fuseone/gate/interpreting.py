@@ -129,6 +129,7 @@ def answer(
         data,
         tool=tool.name,
         external=external,
+        unheld=run.revision >= 2 and bool(data.cost_micros) and not tool.cost_micros,
         sameness=data.sameness or _sameness(run, tool, question, data, result) if stalls else None,
         vouches=vouches,
         records=records,

@@ -79,7 +79,6 @@ def report_call(run: Draft, id: str, request: CallResult, world: World) -> None:
         converted=request.converted,
         cache_hit=request.cache_hit,
         late=question.outcome != "open",
-        unheld=bool(request.cost or cost) and not tool.cost_micros,
         subjects=run.keep_text("subjects", request.subjects),
         contradicts=contradicts,
     )
