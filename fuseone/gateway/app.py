@@ -82,9 +82,7 @@ class Gateway:
             client.name_run(conversation.run)
         if body.get("stream"):
             client.relay = api.relay(body)
-        return await Exchange(api, gate, conversation, upstream, client, settings.wait_s).serve(
-            body
-        )
+        return await Exchange(api, gate, conversation, upstream, client, settings.wait_s).serve()
 
     async def _pass_through(
         self, request: web.BaseRequest, api: Api, gate: Gate, upstream: Upstream, client: Downstream

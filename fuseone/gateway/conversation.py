@@ -3,13 +3,14 @@
 import os
 import re
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 
 from aiohttp import web
 
-from fuseone.client.adapting import model_name
+from fuseone.client.permits import model_name
 from fuseone.gateway.apis.base import Api
-from fuseone.gateway.documents import SHAPE_ERRORS, Document, decode, encode
+from fuseone.gateway.documents import SHAPE_ERRORS, Document, decode, encode, without
 from fuseone.gateway.gate import Gate
 from fuseone.gateway.history import Call, History, digest, reference
 from fuseone.gateway.problems import BAD_REQUEST, STOPPED, GatewayError, ProviderError
@@ -17,6 +18,7 @@ from fuseone.gateway.settings import Settings
 
 BYTES_PER_TOKEN = 3  # fewer than most text has, so that a hold errs on the high side
 MAX_RECORDED_BYTES = 4 * 2**20  # of one answer
+_PROVIDER_ID = "fuseone_provider_id"
 _RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:-]{0,127}")
 
 
@@ -32,6 +34,7 @@ class Proposal:
     turn: str
     answer: Document
     calls: list[Call]
+    provider_id: str | None = None  # of the turn's own answer, where a stream began under another
 
 
 class Conversation:
@@ -55,7 +58,7 @@ class Conversation:
         definitions = encode(self._tools.definitions)
         self._history.instruction_bytes += len(definitions)
         self._names = self._history.names
-        self._asking = {
+        self._asking: Document = {
             "agent": settings.agent,
             "provider": settings.providers[api.provider].name,
             "model": model,
@@ -85,19 +88,32 @@ class Conversation:
         request = self._asking | {"id": fresh_id(), "run": self.run, "estimate": estimate}
         if self._position is not None:
             return await self._gate.post("/v1/conversations/turns", request)
-        opened = {"send_from": history.answered}
+        opened: Document = {"send_from": history.answered}
         while "send_from" in opened:
             request |= self._finding | {"contents": history.contents(opened["send_from"])}
             opened = await self._gate.post("/v1/conversations/turns", request)
-        found: Document = opened
-        self.run, self.console = found["run"], found["console"]
-        self._position, self._wants_tools = found["position"], found.get("wants_tools", False)
-        return found
+        self.run, self.console = opened["run"], opened["console"]
+        self._position, self._wants_tools = opened.get("position"), "wants_tools" in opened
+        return opened
+
+    def stored_answer(self, opened: Document) -> Document:
+        return self._api.from_store(without(opened["stored"], _PROVIDER_ID), self._body)
+
+    def to_forward(self, opened: Document) -> Document:
+        """The request, mended where the agent's last answer was not the provider's own."""
+        api, body, recalled = self._api, self._body, opened.get("recalled")
+        with suppress(*SHAPE_ERRORS):  # it may have been another API's answer
+            if recalled and _PROVIDER_ID in recalled:
+                body = api.continuing(body, recalled[_PROVIDER_ID])
+            if recalled and opened.get("was_notice") and api.calls(recalled):
+                body = api.with_reminder(body, recalled)
+        return body
 
     def turn_result(self, answer: Document, proposal: Proposal) -> Document:
         """`answer` is the provider's own, without what earlier turns streamed."""
         api, body = self._api, self._body
         ran = api.provider_tools(body, answer)
+        renamed = {_PROVIDER_ID: proposal.provider_id} if proposal.provider_id else {}
         result = {
             "action": "call" if proposal.calls else "reply",
             "usage": answer.get("usage"),
@@ -108,7 +124,7 @@ class Conversation:
         }
         return {
             "result": result,
-            "output": _within_limit(api.to_store(proposal.answer)),
+            "output": _within_limit(api.to_store(proposal.answer) | renamed),
             "outside": _within_limit(ran) if ran else None,
             "tools": self._tools.definitions if self._wants_tools else None,
             "tools_digest": self._finding["tools"] if self._wants_tools else None,
@@ -122,6 +138,7 @@ class Conversation:
         ]
         self._wants_tools = False
         body = result | self._placed(proposal.answer) | {"calls": calls}
+        body["recall"] = bool(proposal.provider_id and body["aliases"])
         found = await self._answer(proposal.turn, body)
         if found.get("superseded"):
             message = "the same request was sent again, and only the later one gets its calls."
@@ -131,11 +148,20 @@ class Conversation:
             decisions[int(position)] = {"verdict": "block", "reason": reason}
         return decisions
 
-    async def withhold(self, turn: str, released: list[str], notice: Document | None) -> None:
+    async def withhold(
+        self,
+        turn: str,
+        released: list[str],
+        notice: Document | None = None,
+        awaits_approval: bool = False,
+    ) -> None:
         """Takes back calls that the agent will not get. `notice` is what it gets instead."""
+        body: Document = {"withheld": released}
+        if notice:
+            body |= self._placed(notice) | {"notice": True}
+            body["recall"] = awaits_approval or bool(body["aliases"])
         if released or notice:
-            instead = self._placed(notice) | {"notice": True} if notice else {}
-            await self._answer(turn, {"withheld": released} | instead)
+            await self._answer(turn, body)
 
     def _placed(self, answer: Document) -> Document:
         added: History = self._api.as_history(answer)

@@ -40,9 +40,9 @@ class Exchange:
         self._wait_left_s = wait_s
         self._heartbeat: asyncio.Task[None] | None = None
 
-    async def serve(self, body: Document) -> None:
+    async def serve(self) -> None:
         try:
-            await self._send(await self._answer(body))
+            await self._send(await self._answer())
         except ProviderError as failure:
             await self._client.pass_failure(failure, self._upstream.response_headers)
         except InterruptedTurnError as interruption:
@@ -52,15 +52,13 @@ class Exchange:
     async def _send(self, answer: Document) -> None:
         await self._client.answer(answer, self._upstream.response_headers)
 
-    async def _answer(self, body: Document) -> Document:
+    async def _answer(self) -> Document:
         api, conversation = self._api, self._conversation
         opened = await conversation.ask_turn()
         self._client.name_run(opened["run"])
         if "stored" in opened:
-            return api.from_store(opened["stored"], body)
-        if "withheld" in opened:
-            with suppress(*SHAPE_ERRORS):  # it may have been another API's answer
-                body = api.with_reminder(body, opened["withheld"])
+            return conversation.stored_answer(opened)
+        body = conversation.to_forward(opened)
         turn, added_bytes, latest = opened["decision"], 0, api.empty_answer(body)
         for retries_left in range(RETRIES, -1, -1):
             turn = await self._permitted(turn, added_bytes)
@@ -74,9 +72,9 @@ class Exchange:
             released = [each["id"] for each in decisions if each.get("verdict") == "allow"]
             if len(released) == len(decisions) and not self._client.has_left:
                 return proposal.answer
-            if notice := await self._ending(proposal, decisions, released, retries_left):
-                return await self._instead(proposal, released, notice)
-            await conversation.withhold(proposal.turn, released, None)
+            if ending := await self._ending(proposal, decisions, released, retries_left):
+                return await self._instead(proposal, released, ending)
+            await conversation.withhold(proposal.turn, released)
             reasons = list(map(wording.to_model, decisions))
             body, latest = api.with_refusals(body, answer, reasons), proposal.answer
             added_bytes += len(encode([api.to_store(answer), reasons]))
@@ -99,7 +97,7 @@ class Exchange:
         console, run = self._conversation.console, self._conversation.run
         stop = next((each for each in decisions if each.get("verdict") == "park"), None)
         if stop or self._client.has_left:
-            await self._conversation.withhold(proposal.turn, released, None)
+            await self._conversation.withhold(proposal.turn, released)
             raise wording.stopped(stop, console, run) if stop else InterruptedTurnError("hung_up")
         if not any(map(wording.is_refusal, decisions)):
             return wording.waiting(decisions, console)
@@ -109,7 +107,8 @@ class Exchange:
 
     async def _instead(self, proposal: Proposal, released: list[str], notice: str) -> Document:
         answer = self._api.without_calls(proposal.answer, notice)
-        await self._conversation.withhold(proposal.turn, released, answer)
+        waits = notice.startswith(wording.WAITING) and bool(proposal.calls)
+        await self._conversation.withhold(proposal.turn, released, answer, waits)
         return answer
 
     async def _decide(self, proposal: Proposal, result: Document) -> list[Document]:
@@ -187,7 +186,8 @@ class Exchange:
                 began = True
                 answer = await self._generate(api.forwarded(body, turn.get("max_output_tokens")))
             shown = relay.as_streamed(answer) if relay else answer
-            proposal = Proposal(id, shown, api.calls(shown))
+            own_id = None if shown.get("id") == answer.get("id") else answer.get("id")
+            proposal = Proposal(id, shown, api.calls(shown), own_id)
             api.as_history(shown)  # so that an answer of the wrong shape fails here
             return answer, proposal, self._conversation.turn_result(answer, proposal)
         except InterruptedTurnError as interruption:

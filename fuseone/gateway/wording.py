@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from fuseone.gateway.documents import Document, as_text
 from fuseone.gateway.problems import STOPPED, GatewayError
 
+WAITING = "FuseOne is waiting for a person's approval."
 _WITH_SIBLING = (
     "FuseOne did not run this call, because another call in the same answer was refused. "
     "Make it again if you still need it."
@@ -31,7 +32,7 @@ def waiting(decisions: Sequence[Document], console: str) -> str:
     asks = [each for each in decisions if each.get("verdict") == "ask"]
     lines = [f"{each['reason']} {console}/approvals/{each['approval']}" for each in asks]
     ending = "Once it is approved, ask for the same thing again."
-    return "\n".join(["FuseOne is waiting for a person's approval.", *lines, ending])
+    return "\n".join([WAITING, *lines, ending])
 
 
 def stopped(decision: Document, console: str, run: str | None) -> GatewayError:

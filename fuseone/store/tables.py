@@ -325,4 +325,5 @@ class HistoryRow(SQLModel, table=True):
     request_step: int | None
     turn: str | None
     calls: str | None
+    recall: bool | None
     items: str | None

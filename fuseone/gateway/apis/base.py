@@ -32,6 +32,7 @@ class Relay(ABC):
 
     def __init__(self) -> None:
         self.opened = False  # the client has had the first event
+        self.first_id: Document = {}  # SDKs refuse a stream whose id changes midway
         self.complete = False  # the provider's current stream has had its last
         self.usage: Document | None = None
 
@@ -123,6 +124,10 @@ class Api(ABC):
     def from_store(self, answer: Document, body: Document) -> Document:
         return answer
 
+    def continuing(self, body: Document, id: str) -> Document:
+        """The request, if it continues a stored answer, with that answer's id replaced."""
+        return body
+
     @abstractmethod
     def with_refusals(self, body: Document, answer: Document, reasons: Sequence[str]) -> Document:
         """The request that tells the model, for each call of its answer, why it did not run."""
@@ -155,6 +160,10 @@ class Api(ABC):
 def stream_failed(data: Document, *, named: bool = True) -> ProviderError:
     """For a provider's error event."""
     return ProviderError("stream_error", billed=True, body=event(data, named=named), in_stream=True)
+
+
+def id_of(answer: Document) -> Document:
+    return {"id": answer["id"]} if answer.get("id") else {}
 
 
 def own_id(prefix: str) -> str:

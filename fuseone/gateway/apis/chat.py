@@ -10,6 +10,7 @@ from fuseone.gateway.apis.base import (
     Relay,
     Tools,
     definition,
+    id_of,
     own_id,
     reminder,
     stream_failed,
@@ -177,11 +178,12 @@ class _ChatRelay(Relay):
             raise stream_failed(chunk, named=False)
         self.usage = chunk.get("usage") or self.usage
         self._envelope |= chunk
+        self.first_id = self.first_id or id_of(chunk)
         given = chunk.get("choices") or ()
         visible = [each for choice in given if (each := self._take(choice))]
         if not visible and (given or chunk.get("usage")):
             return b""
-        return event(chunk | {"choices": visible}, named=False)
+        return event(chunk | self.first_id | {"choices": visible}, named=False)
 
     def _take(self, choice: Document) -> Document | None:
         delta = choice.get("delta") or {}
@@ -231,9 +233,9 @@ class _ChatRelay(Relay):
     def as_streamed(self, answer: Document) -> Document:
         message = _message(answer)
         if not self._earlier_text:
-            return answer
+            return answer | self.first_id
         text = self._earlier_text + (message.get("content") or "")
-        return _with_message(answer, message | {"content": text})
+        return _with_message(answer | self.first_id, message | {"content": text})
 
     def finish(self, answer: Document) -> bytes:
         envelope = without(answer, "usage") | {"object": "chat.completion.chunk"}

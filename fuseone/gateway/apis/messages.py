@@ -10,6 +10,7 @@ from fuseone.gateway.apis.base import (
     Relay,
     Tools,
     definition,
+    id_of,
     own_id,
     reminder,
     stream_failed,
@@ -100,6 +101,11 @@ class Messages(Api):
 
     def continues_stored_answer(self, body: Document) -> bool:
         return bool(_previous_id(body))
+
+    def continuing(self, body: Document, id: str) -> Document:
+        if not _previous_id(body):
+            return body
+        return body | {"thread": body["thread"] | {"previous_message_id": id}}
 
     def forwarded(self, body: Document, cap: int | None) -> Document:
         """The provider refuses a budget for thinking that is not below the cap."""
@@ -216,7 +222,7 @@ class _MessagesRelay(Relay):
         events = (
             [] if self.opened else [event(given | {"message": self._message | {"content": []}})]
         )
-        self.opened = True
+        self.opened, self.first_id = True, self.first_id or id_of(self._message)
         for index, block in enumerate(self._message.get("content") or ()):
             self._blocks[index] = block
             if not _is_call(block):
@@ -245,17 +251,17 @@ class _MessagesRelay(Relay):
                 with suppress(ValueError, RecursionError):
                     block["input"] = value if isinstance(value := decode(text), dict) else text
         whole = {"content": list(self._blocks.values()), "usage": self.usage}
-        return self._message | self._closing["delta"] | whole
+        return {**self._message, **self._closing["delta"], **whole}
 
     def as_streamed(self, answer: Document) -> Document:
         sent = set(map(id, self._streamed))
         rest = [block for block in answer["content"] if id(block) not in sent]
-        return answer | {"content": self._streamed + rest}
+        return answer | self.first_id | {"content": self._streamed + rest}
 
     def finish(self, answer: Document) -> bytes:
         events = []
         if not self.opened:
-            begun = answer | {"content": [], "stop_reason": None}
+            begun: Document = answer | {"content": [], "stop_reason": None}
             events.append(event({"type": "message_start", "message": begun}))
         events += map(self._whole_block, answer["content"][len(self._streamed) :])
         delta = {name: answer.get(name) for name in ("stop_reason", "stop_sequence")}

@@ -11,6 +11,7 @@ from fuseone.gateway.apis.base import (
     Relay,
     Tools,
     definition,
+    id_of,
     own_id,
     reminder,
     stream_failed,
@@ -27,6 +28,11 @@ _MODELS_OWN = ("message", "reasoning", "compaction", "reasoning_deadline", "curr
 # Tools that OpenAI defines and the agent runs, with the name that their calls are decided under.
 _RUN_BY_AGENT = {name: name for name in ("apply_patch", "computer", "local_shell", "shell")}
 _RUN_BY_AGENT["computer_use"] = "computer"
+_AS_BEGUN: dict[str, Document] = {
+    "message": {"content": []},
+    "function_call": {"arguments": ""},
+    "custom_tool_call": {"input": ""},
+}
 _ECHOED = ("tools", "instructions")  # an answer repeats these from its request
 
 
@@ -153,10 +159,14 @@ class Responses(Api):
         return tools
 
     def named_run(self, body: Document) -> str | None:
-        return f"conversation-{digest(id)}" if (id := _conversation(body)) else None
+        conversation = _conversation(body)
+        return f"conversation-{digest(conversation)}" if conversation else None
 
     def continues_stored_answer(self, body: Document) -> bool:
         return bool(body.get("previous_response_id") or _conversation(body))
+
+    def continuing(self, body: Document, id: str) -> Document:
+        return body | {"previous_response_id": id} if body.get("previous_response_id") else body
 
     def forwarded(self, body: Document, cap: int | None) -> Document:
         """The provider does not know the ids of the gateway's own messages."""
@@ -260,9 +270,8 @@ def _added_tools(item: Document) -> list[Document]:
 
 
 def _is_hosted_shell(tool: Document) -> bool:
-    return (
-        tool["type"] == "shell" and (tool.get("environment") or {}).get("type", "local") != "local"
-    )
+    kind = (tool.get("environment") or {}).get("type", "local")
+    return bool(tool["type"] == "shell" and kind != "local")
 
 
 class _ResponsesRelay(Relay):
@@ -295,11 +304,12 @@ class _ResponsesRelay(Relay):
             return self._event(given)
         self._response = given["response"]
         self.usage = self._response.get("usage")
-        emptied = given | {"response": self._response | {"output": []}}
+        self.first_id = self.first_id or id_of(self._response)
+        emptied = given | {"response": self._response | self.first_id | {"output": []}}
         if given["type"] == "response.failed":
             raise stream_failed(emptied)
         self.complete = given["type"] in ("response.completed", "response.incomplete")
-        if self.complete or (self.opened and given["type"] == "response.created"):
+        if self.complete or self._response.get("id") != self.first_id.get("id"):
             return b""
         self.opened = True
         return self._event(emptied)
@@ -327,12 +337,12 @@ class _ResponsesRelay(Relay):
     def as_streamed(self, answer: Document) -> Document:
         streamed = [self._items[index] for index in self._places]
         rest = [item for item in answer["output"] if item not in streamed]
-        return answer | {"output": self._earlier + streamed + rest}
+        return answer | self.first_id | {"output": self._earlier + streamed + rest}
 
     def finish(self, answer: Document) -> bytes:
-        events = []
+        events: list[Document] = []
         if not self.opened:
-            begun = answer | {"status": "in_progress", "output": [], "usage": None}
+            begun: Document = answer | {"status": "in_progress", "output": [], "usage": None}
             events.append({"type": "response.created", "response": begun})
         start = len(self._earlier) + len(self._places)
         for index, item in enumerate(answer["output"][start:], start):
@@ -347,12 +357,7 @@ class _ResponsesRelay(Relay):
 
 def _item_events(item: Document) -> Iterator[tuple[str, Document]]:
     at, kind = {"item_id": item.get("id")}, item["type"]
-    empty: Document = {
-        "message": {"content": []},
-        "function_call": {"arguments": ""},
-        "custom_tool_call": {"input": ""},
-    }.get(kind, {})
-    yield "output_item.added", {"item": item | empty}
+    yield "output_item.added", {"item": item | _AS_BEGUN.get(kind, {})}
     if kind == "function_call":
         yield "function_call_arguments.delta", at | {"delta": item["arguments"]}
         whole = {"name": item["name"], "arguments": item["arguments"]}

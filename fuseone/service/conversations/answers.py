@@ -169,6 +169,7 @@ async def _remember(answer: _Answer, work: UnitOfWork, progress: _Progress) -> _
     kind: Kind = "notice" if given.notice else "answer"
     calls = " ".join(f"{call.name} {call.id}" for call in given.calls) or None
     row = Row("", run.state.id, run.state.seq, kind, given.position, answer.turn, calls)
+    row.recall = given.recall or None
     rows = [changed(row, digest=digest) for digest in dict.fromkeys(digests)]
     rows[0].items = " ".join(map(identity, given.answer + given.aliases))
     await add_places(work, rows)

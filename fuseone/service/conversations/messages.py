@@ -76,7 +76,8 @@ class NextTurnView(View):
     position: int | None = None  # to be given back with the answer
     stored: Raw | UnsetType = UNSET  # the answer to an equal request, whose calls are still open
     decision: DecisionView | None = None
-    withheld: Raw | UnsetType = UNSET  # the last answer, with the calls that the agent did not get
+    recalled: Raw | UnsetType = UNSET  # the `output` of the last answer, if that asked for it
+    was_notice: bool = False  # the agent got a notice in place of that output's calls
     wants_tools: bool = False
 
 
@@ -103,6 +104,7 @@ class TurnAnswer(About, kw_only=True):
     answer: Names = ()
     aliases: Annotated[tuple[Digest, ...], Meta(max_length=1000)] = ()
     notice: Annotated[bool, Meta(description="The gateway wrote it, in place of calls.")] = False
+    recall: Annotated[bool, Meta(description="Give `output` back with the next request.")] = False
 
 
 class TurnAnswerView(View):

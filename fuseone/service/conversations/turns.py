@@ -19,7 +19,7 @@ from fuseone.service.conversations import catching_up
 from fuseone.service.conversations.catching_up import News
 from fuseone.service.conversations.choosing import Choice, choose
 from fuseone.service.conversations.matching import MAX_MATCHES, Match, find
-from fuseone.service.conversations.messages import REFERENCE, NextTurn, NextTurnView
+from fuseone.service.conversations.messages import NextTurn, NextTurnView
 from fuseone.service.conversations.places import Places, identity
 from fuseone.service.conversations.stages import Stage, commit_stages
 from fuseone.service.core import Service, visible_run, world_of
@@ -93,10 +93,10 @@ async def _catch_up(
 
     view = changed(progress.view, run=run.state.id)
     view.wants_tools = bool(request.tools) and run.agent.mode == "monitor" and not match.knows_tools
-    notice = next((p for p in match.answers if p.kind == "notice" and p.run == run.state.id), None)
-    repeatable = notice and (run.state.approvals or names[0][0] == REFERENCE)
-    if notice and repeatable and (withheld := await _output(work, run, notice.turn or "")):
-        view.withheld = Raw(withheld)
+    # Where equal conversations gave the same answer, nothing says whose withheld calls are meant.
+    last = next((each for each in match.answers if each.recall and match.answerers == 1), None)
+    if last and (recalled := await _output(work, world.runs[last.run], last.turn or "")):
+        view.recalled, view.was_notice = Raw(recalled), last.kind == "notice"
     moved = run.state.id not in match.runs
     seen = [identity(names[index]) for index in (range(len(names)) if moved else fresh)]
     asked = Row(places.exact(len(names)), run.state.id, 0, "request", turn=request.id)

@@ -15,7 +15,7 @@ Kind = Literal["request", "answer", "notice", "branch", "tools"]
 _STEPS_SEARCHED = 1000
 
 _PLACES = """
-    SELECT digest, found.run_id, found.step, found.kind, found.turn, found.calls,
+    SELECT digest, found.run_id, found.step, found.kind, found.turn, found.calls, found.recall,
         (SELECT seq FROM runs WHERE id = found.run_id),
         coalesce((
             SELECT step FROM histories WHERE run_id = found.run_id AND kind = 'answer'
@@ -24,7 +24,7 @@ _PLACES = """
         reply.step, reply.kind, reply.turn, reply.calls
     FROM unnest(string_to_array(%(digests)s, ' ')) AS wanted (digest)
     CROSS JOIN LATERAL (
-        SELECT run_id, step, kind, turn, calls FROM histories
+        SELECT run_id, step, kind, turn, calls, recall FROM histories
         WHERE histories.digest = wanted.digest
             AND run_id BETWEEN %(first)s AND %(last)s
         ORDER BY run_id DESC, step DESC LIMIT %(most)s
@@ -53,6 +53,7 @@ class Row(msgspec.Struct, omit_defaults=True):
     request_step: int | None = None  # of the request that an answer is to
     turn: str | None = None
     calls: str | None = None  # for each call of an answer, the digest of its name, then its id
+    recall: bool | None = None  # the gateway needs this answer back with the next request
     items: str | None = None  # the digests of the items that the run first saw here
 
 
@@ -70,6 +71,7 @@ class Place(NamedTuple):
     kind: Kind
     turn: str | None
     calls: str | None
+    recall: bool | None
     head: int  # the run's length when this was read
     last_answer: int  # the step of the last answer that a model gave in the run
     reply: Reply | None  # to a request
@@ -83,7 +85,7 @@ async def find_places(
         return []
     given = {"digests": " ".join(digests), "first": run or "", "last": run or "~", "most": most}
     rows = await work.fetch(_PLACES, given)
-    return [Place._make((*row[:8], Reply._make(row[8:]) if row[8] else None)) for row in rows]
+    return [Place._make((*row[:9], Reply._make(row[9:]) if row[9] else None)) for row in rows]
 
 
 async def items_seen(work: UnitOfWork, runs: Sequence[str]) -> set[str]:

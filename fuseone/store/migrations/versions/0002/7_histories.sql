@@ -9,6 +9,7 @@ CREATE TABLE histories (
     request_step integer,
     turn text COLLATE "C",
     calls text COLLATE "C",
+    recall boolean,
     items text COLLATE "C",
     PRIMARY KEY (digest, run_id, step)
 );
