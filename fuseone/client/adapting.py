@@ -15,6 +15,7 @@ from fuseone.client.run import CallOptions, Run, TurnOptions
 from fuseone.client.values import recordable
 
 _BYTES_PER_TOKEN = 3  # fewer than most text has, so that a hold errs on the high side
+_MAX_TOLD = 10
 _MAX_PROVIDER_TOOLS = 32
 _READ_NOTHING = ("image_generation", "tool_search", "advisor")  # every other may read outside
 
@@ -90,6 +91,15 @@ class ModelTurn(NamedTuple):
     permit: Turn
     prompt_bytes: int
     output_cap: int | None  # the Gate's, where it is tighter than what the caller asked for
+
+    @property
+    def told(self) -> str:
+        """People's words for the model. They join its instructions for the rest of the run, since
+        an adapter's changes to a request are not kept in the conversation."""
+        return "\n".join(self.run.told[-_MAX_TOLD:])
+
+    def instruction(self, own: str | None) -> str | None:
+        return f"{own or ''}\n\n{self.told}".lstrip("\n") if self.told else own
 
     def withdraw(self) -> None:
         self.permit.withdraw()

@@ -71,6 +71,11 @@ class Decision(NamedTuple):
         return self.verdict == "allow" and not self.answered
 
     @property
+    def tell(self) -> str | None:
+        """What a person wrote for the model, with which `reason` also ends."""
+        return maybe(dict(self.raw), "tell", str) if "tell" in self.raw else None
+
+    @property
     def has_result(self) -> bool:
         return "result" in self.raw
 

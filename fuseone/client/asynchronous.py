@@ -133,7 +133,7 @@ class AsyncRun(_Twin[Run]):
 
     def __init__(self, blocking: Run) -> None:
         super().__init__(blocking)
-        self.id, self.link = blocking.id, blocking.link
+        self.id, self.link, self.told = blocking.id, blocking.link, blocking.told
         self._entered: list[Token[Run | None]] = []
 
     @property

@@ -6,7 +6,13 @@ from typing import Any, TypeVar, Unpack
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langchain_core.language_models import BaseChatModel, LanguageModelInput
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert_to_messages
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    SystemMessage,
+    ToolMessage,
+    convert_to_messages,
+)
 from langchain_core.prompt_values import PromptValue
 from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig, RunnableLambda
 from langgraph.prebuilt.tool_node import ToolCallRequest
@@ -99,14 +105,14 @@ class GateMiddleware(AgentMiddleware):
         def invoke(given: LanguageModelInput, config: RunnableConfig) -> AIMessage:
             turn, cap = ask(given)
             with turn.permit:
-                answer = model.invoke(given, config, **cap)
+                answer = model.invoke(_told_too(given, turn), config, **cap)
                 _report_turn(turn, [answer], (given, settings))
                 return answer
 
         async def ainvoke(given: LanguageModelInput, config: RunnableConfig) -> AIMessage:
             turn, cap = await in_thread(lambda: ask(given), lambda made: made[0].withdraw())
             async with AsyncTurn(turn.permit):
-                answer = await model.ainvoke(given, config, **cap)
+                answer = await model.ainvoke(_told_too(given, turn), config, **cap)
                 await in_thread(lambda: _report_turn(turn, [answer], (given, settings)))
                 return answer
 
@@ -122,6 +128,8 @@ class GateMiddleware(AgentMiddleware):
     def _turn_for(self, request: ModelRequest) -> tuple[ModelTurn, ModelRequest]:
         settings = request.model_settings
         turn, cap = self._turn(request.model, request.system_prompt, request.messages, settings)
+        if turn.told:
+            request = request.override(system_message=_with_told(request.system_message, turn))
         return turn, request.override(
             model=_asking_for_usage(request.model), model_settings=settings | cap
         )
@@ -144,6 +152,21 @@ class GateMiddleware(AgentMiddleware):
         turn = _pausing(lambda: self._adapter.ask_turn(provider, name, prompt, most, wait_s=0), {})
         setting = "max_output_tokens" if hasattr(model, "max_output_tokens") else "max_tokens"
         return turn, {setting: turn.output_cap} if turn.output_cap else {}
+
+
+def _with_told(system: SystemMessage | None, turn: ModelTurn) -> SystemMessage:
+    own = system.content if system else ""
+    if isinstance(own, str):
+        return SystemMessage(turn.instruction(own) or "")
+    return SystemMessage([*own, {"type": "text", "text": turn.told}])
+
+
+def _told_too(given: LanguageModelInput, turn: ModelTurn) -> LanguageModelInput:
+    if not turn.told:
+        return given
+    messages = list(_messages(given))
+    system = messages[0] if messages and isinstance(messages[0], SystemMessage) else None
+    return [_with_told(system, turn), *messages[bool(system) :]]
 
 
 def _pausing(ask: Callable[[], T], about: Mapping[str, object]) -> T:

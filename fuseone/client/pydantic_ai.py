@@ -3,13 +3,20 @@
 from collections import Counter
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 from pydantic_ai import RunContext
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.exceptions import ApprovalRequired, ToolFailed
-from pydantic_ai.messages import ModelMessage, ModelResponse, NativeToolCallPart, ToolReturnPart
+from pydantic_ai.messages import (
+    ModelMessage,
+    ModelRequest,
+    ModelResponse,
+    NativeToolCallPart,
+    SystemPromptPart,
+    ToolReturnPart,
+)
 from pydantic_ai.models import Model, ModelRequestContext, ModelRequestParameters, StreamedResponse
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
@@ -84,7 +91,9 @@ class _GatedModel(WrapperModel):
     ) -> ModelResponse:
         turn, settings = await self._turn(messages, model_settings)
         async with AsyncTurn(turn.permit):
-            response = await self.wrapped.request(messages, settings, model_request_parameters)
+            response = await self.wrapped.request(
+                _told_too(messages, turn), settings, model_request_parameters
+            )
             await in_thread(lambda: _report(turn, response))
             return response
 
@@ -109,7 +118,7 @@ class _GatedModel(WrapperModel):
     ) -> AsyncGenerator[StreamedResponse]:
         turn, settings = await self._turn(messages, model_settings)
         streaming = self.wrapped.request_stream(
-            messages, settings, model_request_parameters, run_context
+            _told_too(messages, turn), settings, model_request_parameters, run_context
         )
         async with AsyncTurn(turn.permit):
             async with streaming as stream:
@@ -131,6 +140,14 @@ class _GatedModel(WrapperModel):
         if turn.output_cap:
             settings = {**(settings or {}), "max_tokens": turn.output_cap}
         return turn, settings
+
+
+def _told_too(messages: list[ModelMessage], turn: ModelTurn) -> list[ModelMessage]:
+    """A copy, so that the conversation which the application keeps stays as it is."""
+    first = messages[0] if turn.told and messages else None
+    if not isinstance(first, ModelRequest):
+        return messages
+    return [replace(first, parts=[SystemPromptPart(turn.told), *first.parts]), *messages[1:]]
 
 
 def _parts(messages: list[ModelMessage]) -> Iterator[tuple[str | None, object]]:

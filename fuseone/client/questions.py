@@ -24,6 +24,7 @@ from fuseone.client.threads import abandoned, awaited
 P = TypeVar("P", bound=Permit)
 T = TypeVar("T")
 _ALREADY_ANSWERED = 409
+_LEFT_TO_OTHERS = ("not_an_approver", "already_answered")
 _OUTAGE_S = 60  # a long wait outlives a restart of the Gate, but not its loss
 
 
@@ -62,6 +63,7 @@ class Questions:
         self.outbox = Outbox(connection)
         self.awaiting: set[bytes] = set()
         """The questions whose last answer was `ask`."""
+        self.told: list[str] = []
 
     def release(
         self, kind: type[P], question: Body, patience: Patience, traceparent: str | None
@@ -98,6 +100,11 @@ class Questions:
         return target, decision
 
     def _note(self, question: Body, decision: Decision) -> None:
+        tool = question.get("tool")
+        # A refused call's reason takes the place of its result, so the model reads it there.
+        if decision.tell and (decision.verdict in ("allow", "ask") or tool is None):
+            about = f"On approving a call to {tool}: " if decision.code == "approved" else ""
+            self.told.append(about + decision.tell)
         if decision.verdict == "ask":
             self.awaiting.add(_subject(question))
         elif self.awaiting:
@@ -113,20 +120,23 @@ class Questions:
             return False
         if not isinstance(approves, bool):
             raise TypeError("an approver's callback must return True, False or None")
-        self._answer(self._approver, ask, approves)
-        return True
+        return self._answer(self._approver, ask, approves)
 
-    def _answer(self, approver: Approver, ask: Ask, approves: bool) -> None:
+    def _answer(self, approver: Approver, ask: Ask, approves: bool) -> bool:
+        """It settles nothing if a quorum needs more, or if the token is in the wrong groups."""
         theirs = Connection(self._connection.url, approver.token, self._connection.timeout_s)
         target = route("approvals", str(ask.decision.approval))
         answer = {"decision": "approve" if approves else "refuse"}
         try:
             if approves and approver.scope in Approval.read(theirs.get(target)).scopes:
                 answer["scope"] = approver.scope
-            theirs.post(target, answer)
+            return _is_answered(Approval.read(theirs.post(target, answer)))
         except RequestError as error:
+            if error.code in _LEFT_TO_OTHERS:
+                return False
             if error.status != _ALREADY_ANSWERED or self._approval(ask, 0).status == "pending":
                 raise
+            return True
         finally:
             theirs.close()
 

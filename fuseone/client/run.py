@@ -79,6 +79,8 @@ class Run:
         """Callbacks for when the `with` block is left, before the run is ended."""
         self._connection, self._conduct = connection, conduct
         self._questions = Questions(connection, view.id, conduct.get("approver"))
+        self.told = self._questions.told
+        """What people wrote for the model, where no refusal carried it. Adapters pass it on."""
         self._entered: list[Token[Run | None]] = []
 
     def permit(
@@ -148,8 +150,13 @@ class Run:
         """Puts the run to sleep and returns at once; `wait` returns when it wakes."""
         return self._act("sleep", {"until": until, "child": child})
 
-    def resume(self, *, ceilings: Ceilings | None = None, note: str | None = None) -> RunView:
-        return self._act("resume", {"ceilings": ceilings, "note": note})
+    def resume(
+        self, *, ceilings: Ceilings | None = None, note: str | None = None, tell: str | None = None
+    ) -> RunView:
+        """`note` is for the record, and `tell` for the model."""
+        return self._act(
+            "resume", {"ceilings": ceilings, "note": note} | ({"tell": tell} if tell else {})
+        )
 
     def finish(self, answer: object = None) -> RunView:
         return self._act("finish", {"answer": recordable(answer)[0]}, repeatable=True)

@@ -58,12 +58,14 @@ def openai_model(script):
 class FakeChatModel(GenericFakeChatModel):
     model_name: str = "claude-sonnet-4-5"
     caps: list = []  # noqa: RUF012  Pydantic copies it
+    prompts: list = []  # noqa: RUF012
 
     def bind_tools(self, tools, **settings):
         return self.bind(**settings)
 
     def _generate(self, messages, stop=None, run_manager=None, **settings):
         self.caps.append(settings.get("max_tokens"))
+        self.prompts.append(str(messages))
         return super()._generate(messages)
 
 
@@ -86,6 +88,7 @@ def pydantic_model(script):
 
     def respond(messages, info):
         model.caps.append((info.model_settings or {}).get("max_tokens"))
+        model.prompts.append(str(messages))
         if isinstance(turn := next(turns), Exception):
             raise turn
         if isinstance(turn, str):
@@ -96,7 +99,7 @@ def pydantic_model(script):
         return pydantic_messages.ModelResponse(parts, usage=usage)
 
     model = FunctionModel(respond, model_name="claude-sonnet-4-5")
-    model.caps = []
+    model.caps, model.prompts = [], []
     return model
 
 

@@ -34,6 +34,8 @@ rates:
     acme/stand-in: {input: 3, output: 15, cache_write_1h: 6, fees: {web_search: 0.01}}
 
 rules:
+  two-people: {tools: [pay], when: args.amount == 77, then: ask, quorum: 2}
+  finance-only: {tools: [pay], when: args.amount == 88, then: ask, approvers: [finance]}
   too-much:
     tools: [pay]
     when: args.amount > 100

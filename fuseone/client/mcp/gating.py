@@ -182,6 +182,7 @@ class Gating:
             self._tasks.add(f"task {task}")
         else:
             await released.report(answer, run)
+            _pass_on_told(run, result)
         return answer
 
     async def _release(
@@ -209,7 +210,9 @@ class Gating:
         ending = _task_ending(request["method"], answer)
         key = f"task {member(request, 'params').get('taskId')}"
         if ending and (released := self._take(key)):
-            await released.report(ending, (await self._terms.run.join())[0])
+            run, _ = await self._terms.run.join()
+            await released.report(ending, run)
+            _pass_on_told(run, member(ending, "result"))
         elif ending and "result" in ending and key not in self._tasks:
             # Another proxy or client started it, so nothing says what it read.
             run, _ = await self._terms.run.join()
@@ -225,6 +228,14 @@ class Gating:
         if len(group) > 1:
             self._unfinished[key] = group[1:]
         return group[0] if group else None
+
+
+def _pass_on_told(run: AsyncRun, result: Message) -> None:
+    """People's words follow the next tool result. That is reported first, so they are no part of
+    it on record, and can vouch for nothing."""
+    told = run.blocking.told
+    while told and isinstance(result.get("content"), list):
+        result["content"] = [*result["content"], messages.text_block(f"FuseOne: {told.pop(0)}")]
 
 
 def _started_task(request: Message, result: Message) -> object:

@@ -44,7 +44,7 @@ class GatedModel(Model):
         turn, settings = await self._turn(system_instructions, input, model_settings)
         async with AsyncTurn(turn.permit):
             response = await self.wrapped.get_response(
-                system_instructions, input, settings, *args, **kwargs
+                turn.instruction(system_instructions), input, settings, *args, **kwargs
             )
             await in_thread(lambda: _report(turn, response))
             return response
@@ -62,7 +62,7 @@ class GatedModel(Model):
             settings = dataclasses.replace(settings, include_usage=True)
         async with AsyncTurn(turn.permit):
             async for event in self.wrapped.stream_response(
-                system_instructions, input, settings, *args, **kwargs
+                turn.instruction(system_instructions), input, settings, *args, **kwargs
             ):
                 turn.permit._answering = True
                 response = getattr(event, "response", None)
