@@ -1,14 +1,19 @@
 """The `fuseone` command. Only the command that is asked for is imported, so each starts quickly."""
 
 import sys
-from importlib import import_module
-from importlib.util import find_spec
 
 COMMANDS = f"{__name__}.commands"
 
 
 def main() -> None:
     name = sys.argv[1] if len(sys.argv) > 1 else ""
+    if name == "hook":  # it starts before every tool call, so it is not even looked for
+        from fuseone.client.hook.main import command
+
+        command(sys.argv[2:])
+    from importlib import import_module
+    from importlib.util import find_spec
+
     if name.isalpha() and name.islower() and find_spec(f"{COMMANDS}.{name}"):
         import_module(f"{COMMANDS}.{name}").command(sys.argv[2:], prog_name=f"fuseone {name}")
     else:

@@ -4,9 +4,7 @@ import json
 import os
 import re
 import time
-from contextlib import suppress
 from typing import Any
-from urllib.parse import quote, urlsplit
 
 from fuseone.client.answers import Body
 from fuseone.client.errors import FuseOneError, GateUnavailableError, RequestError
@@ -18,6 +16,8 @@ MAX_WAIT_S = 20  # a long poll stays under the idle limits of common load balanc
 _PAUSES_S = (0.0, 0.1, 0.3, 0.8)
 _KEEP_IDLE = 16
 _RETRIED = (429, 502, 503, 504)
+_UNRESERVED = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._~:-"
+_URL = r"(?i:http(s?))://(([^/?#:\[\]]+|\[[^/\]]+\])(?::([0-9]{0,5}))?)(/[^?#]*)?(?:[?#].*)?"
 _TRACEPARENT = "[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}"
 
 
@@ -28,7 +28,15 @@ class _TransientError(Exception):
 
 
 def route(*parts: str) -> str:
-    return "/v1/" + "/".join(quote(part, safe=":") for part in parts)
+    return "/v1/" + "/".join(map(_quoted, parts))
+
+
+def _quoted(part: str) -> str:
+    if not part.strip(_UNRESERVED):
+        return part
+    from urllib.parse import quote  # slow to import, and the hook's ids never need it
+
+    return quote(part, safe=":")
 
 
 def fresh_id() -> str:
@@ -104,11 +112,11 @@ class Connection:
         return self._understand(response)
 
     def _kept(self) -> Link | None:
-        with suppress(IndexError):
+        try:
             process, link = self._idle.pop()
-            if process == os.getpid():
-                return link
-        return None
+        except IndexError:
+            return None
+        return link if process == os.getpid() else None
 
     def _connect(self, deadline: float) -> Link:
         try:
@@ -154,10 +162,9 @@ def _checked(token: str) -> str:
 
 
 def _parts(url: str) -> tuple[Address, str, str]:
-    with suppress(ValueError):
-        parts = urlsplit(url)
-        secure, plain = parts.scheme == "https", re.fullmatch("[!-~]+", url) and "@" not in url
-        if (secure or parts.scheme == "http") and parts.hostname and plain:
-            port = parts.port or (443 if secure else 80)
-            return Address(secure, parts.hostname, port), parts.netloc, parts.path
+    plain = re.fullmatch("[!-~]+", url) and "@" not in url
+    if plain and (parts := re.fullmatch(_URL, url)) and int(parts[4] or 0) < 2**16:
+        secure, host = bool(parts[1]), parts[3].strip("[]").lower()
+        port = int(parts[4] or 0) or (443 if secure else 80)
+        return Address(secure, host, port), parts[2], parts[5] or ""
     raise FuseOneError(f"FUSEONE_URL must look like {DEFAULT_URL}: ASCII, with no user or password")

@@ -5,8 +5,7 @@ The hook shares it, and importing `http.client` or httpx would cost it much of i
 
 import socket
 import time
-from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 
@@ -52,7 +51,8 @@ class Link:
     """Every failure is an OSError."""
 
     def __init__(self, address: Address, deadline: float) -> None:
-        self._socket = socket.create_connection((address.host, address.port), _left(deadline))
+        host: Any = address.host.encode()  # it is ASCII, and text would load the IDNA codec
+        self._socket = socket.create_connection((host, address.port), _left(deadline))
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if address.secure:
             import ssl
@@ -62,8 +62,10 @@ class Link:
 
     def exchange(self, request: bytes, deadline: float) -> Response:
         self._socket.settimeout(_left(deadline))
-        with suppress(BrokenPipeError, ConnectionResetError):  # a refusal may precede the end
+        try:  # noqa: SIM105  (contextlib is slow to import)
             self._socket.sendall(request)
+        except (BrokenPipeError, ConnectionResetError):  # a refusal may precede the end
+            pass
         response, size = Response(), 0
         while not response.complete and size <= _MAX_ANSWER_BYTES:
             self._socket.settimeout(_left(deadline))

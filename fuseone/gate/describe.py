@@ -211,6 +211,7 @@ def describe_ruling(ruling: Ruling, run: Draft, later: Policy | None = None) -> 
         answered=ruling.result is not None,
         tightened_by=decided.tightened_by,
         would=decided.would,
+        prompted=decided.prompted,
         counts=tuple(map(_describe_count, decided.counts)),
     )
     if ruling.excerpt:
@@ -315,5 +316,9 @@ def describe_agent(agent: Agent, policy: Policy) -> AgentView:
 
 
 def _tool(tool: Tool) -> ToolView:
-    paths, pin = (tool.fences.path_arguments, tool.fences.pin) if tool.fences else ((), None)
-    return ToolView(tool.name, tool.effect, tool.external, tool.egress, paths, pin)
+    view = ToolView(tool.name, tool.effect, tool.external, tool.egress)
+    view.approval_group = tool.approval_group
+    if fences := tool.fences:
+        view.paths, view.pin, view.folders = fences.path_arguments, fences.pin, fences.local_roots
+        view.shell = fences.shell.argument if fences.shell else None
+    return view

@@ -141,6 +141,7 @@ class DecisionView(View):
     deadline_s: int | None = None  # send a heartbeat well within this
     max_output_tokens: int | None = None
     unpriced: bool = False
+    prompted: bool = False  # the caller's own user may answer this `ask`, and no webhook is sent
     tightened_by: str | None = None
     would: tuple[Would, ...] = ()
     tell: str | None = None  # a person's words for the model, with which `reason` also ends
@@ -223,6 +224,9 @@ class ToolView(View):
     egress: bool
     paths: tuple[str, ...] = ()  # the arguments that hold paths, for `local.resolved`
     pin: str | None = None
+    folders: tuple[str, ...] = ()  # the names that its fences look for in `local.folders`
+    shell: str | None = None  # the argument that is a command line, for `local.links`
+    approval_group: str | None = None
 
 
 class AgentView(View):

@@ -80,7 +80,7 @@ class ExceptedNames:
         given = _outline(glob)
         if given.start and any(each.start and _may_meet(given, each) for each in self._outlines):
             return True
-        plain = re.sub(r"\[.*\]", "*", glob.lower())
+        plain = re.sub(r"\[.*\]", "*", _ONE_CHARACTER.sub("?", glob.lower()))
         _, dot, extension = plain.rpartition(".")
         tried = (plain, dot + extension) if dot and extension != "*" else (plain,)
         return self.match(re.sub(r"[*?]", "", plain)) or any(

@@ -34,7 +34,8 @@ command_lists:
       go fmt, gofmt, gofumpt, goimports: {effect: write, flags: -l -w -d -s -e}
       go list, go doc: {effect: read, flags: -m -json -deps -all -short -src, text: -f, except: "*@*"}
       go env: {effect: read, flags: [], operands: name, only: GOPATH GOROOT GOOS GOARCH GOMOD* GOVERSION}
-      go mod tidy, go mod verify, go clean -testcache: {effect: write, flags: -v, operands: none}
+      go mod verify, go clean -testcache: {effect: write, flags: [], operands: none}
+      go mod tidy: {effect: write, egress: true, flags: -v, operands: none}
       go tool cover: {effect: write, flags: [], reads: -func -html, writes: -o, operands: none}
       golangci-lint run, golangci-lint fmt, staticcheck:
         effect: write

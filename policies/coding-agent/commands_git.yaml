@@ -74,9 +74,11 @@ command_lists:
 
       git add:
         effect: write
-        flags: -A -u -f -v -n -N --all --update --force --verbose --dry-run --intent-to-add
+        flags: -A -u -v -n -N --all --update --verbose --dry-run --intent-to-add
         operands: reads
         except: ":(*"
+      # Named files only: a folder would add its ignored secrets, for `git diff --cached` to show.
+      git add -f, git add --force: {effect: write, flags: [], operands: files}
       git commit:
         effect: write
         flags: -a -q -s -v --all --quiet --signoff --amend --no-edit --allow-empty
@@ -94,7 +96,9 @@ command_lists:
         effect: write
         flags: -q
         operands: name none
-        only: main master trunk develop feat/* feature/* fix/* bugfix/* hotfix/* chore/* refactor/*
+        only:
+          - main master trunk develop staging origin/* claude/* release/* feat/* feature/* fix/*
+          - bugfix/* hotfix/* chore/* refactor/* feat-* feature-* fix-*
       git checkout -b, git switch, git switch -c: {effect: write, flags: -q --track, operands: name}
       git branch -m: {effect: write, flags: [], operands: name}
       git stash: {effect: write, flags: -u -q --include-untracked, text: -m, operands: none}
@@ -145,3 +149,13 @@ command_lists:
       gh pr create, gh pr edit, gh pr merge, gh pr comment, gh pr ready, gh pr close, gh pr review:
         &sends {effect: ask, egress: true}
       gh issue create, gh issue edit, gh issue comment, gh issue close, gh run rerun: *sends
+
+      # Beads keeps issues in the repository. `bd sync` pushes, so it asks.
+      bd show, bd list, bd ready, bd blocked, bd stats, bd search, bd dep tree: &issues
+        effect: read
+        flags: --json --all --status --type --priority --limit --assignee --parent --label
+        operands: text
+      bd create, bd update, bd close, bd dep add:
+        <<: *issues
+        effect: write
+        text: -d -r -t -p --title --description --reason --notes --design --acceptance

@@ -31,7 +31,7 @@ command_lists:
         {then: npm run}
       npm test, npm t: &script
         effect: write
-        flags: &testing
+        flags:
           - -- -s -u -v -x -q -i -b --run --silent --verbose --quiet --bail --ci --coverage --no-coverage
           - --watch --watchAll --no-watch --runInBand --passWithNoTests --forceExit --no-cache
           - --detectOpenHandles --updateSnapshot --update --changed --onlyChanged --findRelatedTests
@@ -43,6 +43,7 @@ command_lists:
         text: -t -g -k -run --grep --testNamePattern --test-name-pattern --testPathPattern --testPathPatterns
         lists: --filter -w --workspace
         operands: writes   # a script may be a formatter
+        except: ":::"      # after which mise runs a second task
       npm run test, npm run test[:_-]*, npm run tests, npm run coverage, npm run e2e: *script
       npm run build, npm run build[:_-]*, npm run compile, npm run verify, npm run validate: *script
       npm run lint, npm run lint[:_-]*, npm run check, npm run check[:_-]*, npm run fix: *script
@@ -55,7 +56,7 @@ command_lists:
       npx, bunx, bun x, pnpm exec, yarn exec:
         then: ""
         flags: --no-install --no
-        only: &tools
+        only:
           - tsc tsgo vue-tsc svelte-check vitest jest mocha playwright eslint oxlint stylelint biome
           - prettier markdownlint markdownlint-cli2 knip turbo nx vite next astro tsup pyright
       node_modules/.bin/tsc, ./node_modules/.bin/tsc, pnpm tsc, yarn tsc, bun tsc, bun run tsc: {then: tsc}
@@ -73,11 +74,12 @@ command_lists:
         name: --target --module --moduleResolution --jsx
         reads: -p --project
         writes: --outDir
+        except: "@*"   # a file of more arguments
         operands: reads
       vitest, jest, mocha, playwright test, bun test, node --test:
         {<<: *script, reads: -c --config, operands: reads}
       vitest init: ask
-      deno test, deno check, deno lint, deno fmt: {effect: write, flags: --check -q, text: --filter}
+      deno test, deno check, deno lint, deno fmt: {effect: write, flags: --check -q, text: --filter, except: "*:*"}
       node --check, node -c: {effect: read, flags: [], operands: reads none}
       eslint, oxlint, stylelint, markdownlint, markdownlint-cli2, knip, svelte-check:
         effect: write

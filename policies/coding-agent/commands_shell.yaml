@@ -8,15 +8,15 @@ command_lists:
       - VERBOSE=* LOG_LEVEL=* PAGER=cat PAGER=
     commands:
       cd: {effect: read, flags: [], operands: folder none}
-      pwd, true, false, whoami, id, uname, nproc, arch, uptime, free, sw_vers, sleep:
-        {effect: read, operands: text, flags: "*"}
-      echo, seq, basename, dirname, tr, which: {effect: read, operands: text}
+      pwd, true, false, whoami, id, uname, nproc, arch, uptime, free, sw_vers, sleep: &words
+        {effect: read, operands: text}
+      echo, seq, basename, dirname, tr, which: *words
       command -v, type: {effect: read, flags: -a, operands: name}
       # With %n it sets a variable, and zsh evaluates what it prints as a number.
       printf: {effect: read, flags: [], operands: text, except: "*%[!s]*"}
       date: {effect: read, flags: -u -R -I -Iseconds --utc --iso-8601, operands: text, only: +*}
       test, [: {effect: read, flags: -e -f -d -s -r -w -x -L -h -n -z, operands: lists}
-      set -e, set -eu, set -o pipefail, set -eo pipefail, set -euo pipefail: &alone
+      set -e, set -eu, set -o pipefail, set -eo pipefail, set -euo pipefail:
         {effect: read, flags: [], operands: none}
       export: {effect: read, flags: [], operands: variable, only: "*=*"}
 
@@ -55,7 +55,8 @@ command_lists:
         operands: pattern lists
 
       cat, head, tail, tac, nl, rev, cmp, comm, fold, expand, paste: read
-      od, strings, hexdump -C: read
+      od, hexdump -C: read
+      strings: {effect: read, flags: -a, name: -n, except: "@*"}
       md5, md5sum, sha1sum, sha256sum, shasum, cksum: {effect: read, flags: -a -b -q}
       cut: {effect: read, text: -d --delimiter}
       column: {effect: read, flags: -t -x, text: -s}
@@ -69,8 +70,8 @@ command_lists:
         writes: -o --output
       diff:
         effect: read
-        flags: -u -U -q -b -w -B -i -y -c -N -s --brief --unified --color --side-by-side
-        recursive: -r --recursive
+        flags: -u -U -q -b -w -B -i -y -c -s --brief --unified --color --side-by-side
+        recursive: -r -N --recursive
         text: -x --exclude
       grep, egrep, fgrep: &grep
         effect: read
@@ -83,7 +84,7 @@ command_lists:
         recursive: -r -R --recursive
         pattern: -e --regexp
         filter: --include
-        text: --exclude --exclude-dir
+        text: --exclude-dir
         operands: pattern reads
       grep -rl, grep -rln, grep -rli, grep -ril, grep -rlE, grep -rc, grep -Rl:
         {<<: *grep, recursive: []}
@@ -123,6 +124,10 @@ command_lists:
       bash -n, sh -n, zsh -n: {effect: read, flags: [], except: +*}
       shellcheck: {effect: read, flags: [], name: -s -S -f --shell --severity --format, text: -e}
 
+      pgrep: {effect: read, flags: -f -x, operands: text}
+      lsof: {effect: read, flags: -i -t -n -P, operands: text, only: ":[0-9]*"}
+      docker ps, docker images, docker compose ps: {effect: read, flags: -a -q --all, text: --format --filter}
+
       # These always ask. They are listed so that what they bring in taints the session.
-      curl, wget, http, https, xh, ssh, scp, sftp, rsync, nc, lynx, w3m, gh, glab: &fetches
+      curl, wget, http, https, xh, ssh, scp, sftp, rsync, nc, lynx, w3m, gh, glab:
         {effect: ask, external: true, egress: true}

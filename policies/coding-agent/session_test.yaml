@@ -1,7 +1,7 @@
 agent: claude-code
 
 tests:
-  a working session asks twice:
+  a working session asks once:
     workspace: /home/dev/app
     input: The date test fails. Fix it; https://docs.example.com/dates may help.
     steps:
@@ -27,8 +27,6 @@ tests:
       - {<<: *edit, expect: {verdict: ask, rule: taint}}
       - {approve: tool}
       - *edit
-      - {<<: *test, expect: {verdict: ask, rule: taint}}
-      - {approve: tool}
       - *test
       - *revert
       - *edit
@@ -78,3 +76,19 @@ tests:
       - {call: Bash, arguments: {command: find . -delete}, local: *here, expect: ask}
       - {call: Bash, arguments: {command: cat ../.ssh/id_rsa}, local: *here, expect: ask}
       - {call: Bash, arguments: {command: cat ~/.netrc}, local: *here, expect: ask}
+
+  reading a pull request is like reading a web page:
+    workspace: /home/dev/app
+    steps:
+      - {call: Bash, arguments: {command: gh pr view 12 --comments 2>&1 | head -50}, local: *here}
+      - {<<: *edit, expect: {verdict: ask, rule: taint}}
+      - {approve: tool}
+      - {call: Bash, arguments: {command: cd tests && pytest -q 2>&1 | tail -5}, local: *here}
+      - {call: Bash, arguments: {command: git fetch}, local: *here, expect: ask}
+
+  leaving a worktree asks only if work would be lost:
+    workspace: /home/dev/app
+    steps:
+      - {call: EnterWorktree, arguments: {name: dates}}
+      - {call: ExitWorktree, arguments: {action: remove, discard_changes: true}, expect: ask}
+      - {call: ExitWorktree, arguments: {action: keep}}

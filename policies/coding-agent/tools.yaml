@@ -1,21 +1,20 @@
 tools:
   Read:
     effect: read
-    stall: exact   # subagents that each read the same file are not going round in circles
     paths:
       file_path: &readable
-        # The hook says where Claude Code keeps plans, and the long outputs of this project.
-        roots: [$workspace, $local.plans, $local.outputs]
+        # The hook says where Claude Code keeps its plans and memory, and this session's outputs.
+        roots: [$workspace, $local.notes, $local.outputs]
         except: &secrets
           [.env, .env.*, .env.local, .env.production, "*.env", .envrc, .dev.vars, "*.tfvars",
            "*.tfstate", "*.pem", "*.key", "*.p12", "*.pfx", "*.jks", "*.keystore", id_rsa, id_ecdsa,
            id_ed25519, .ssh, .aws, .gnupg, .kube, .netrc, .npmrc, .pypirc, .pgpass, .git-credentials,
-           credentials.json, secrets.json, secrets.yml, secrets.yaml]
+           .htpasswd, .secrets, credentials.json, secrets.json, secrets.toml, secrets.yml, secrets.yaml]
         unless: &samples [.env.example, .env.sample, .env.template, .env.dist]
   Glob:
     effect: read
     paths:
-      pattern: [$workspace, $local.plans, $local.outputs]
+      pattern: [$workspace, $local.notes, $local.outputs]
       path: &searchable {<<: *readable, optional: true}
   Grep:
     effect: read
@@ -30,7 +29,7 @@ tools:
     approval_group: editing
     paths:
       file_path: &writable
-        roots: [$workspace, $workspace/.claude/worktrees, $local.plans]
+        roots: [$workspace, $workspace/.claude/worktrees, $local.notes]
         # Hooks and settings there run commands that the Gate never sees, or switch it off.
         except: [.git, .claude, .mcp.json, *secrets]
         unless: *samples
@@ -93,10 +92,21 @@ tools:
   ScheduleWakeup: *session
   RefreshMcpTools: *session
   WaitForMcpServers: *session
+  ListAgents: *session
+  ProposeGoal: *session
+  ProposeSkills: *session
+  Workflow: *session
+  PushNotification: *session
 
   # These run what cannot be listed, publish, or outlast the session: a person answers each time.
   PowerShell: &attended {effect: destructive, repeat: always, when_tainted: ask}
   Monitor: *attended
   Artifact: *attended
   CronCreate: *attended
-  ExitWorktree: *attended
+
+  # Inside a session it is talk between agents, but it can also reach the user's other sessions.
+  SendMessage: {effect: read, egress: true, stall: false}
+  ExitWorktree: {effect: write, repeat: always, approval_group: editing}
+
+  # A tool of an MCP server or of a later release asks, and its result counts as outside content.
+  "*": {<<: *attended, external: true, stall: false}

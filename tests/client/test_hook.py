@@ -104,7 +104,7 @@ def test_without_self_approval_an_ask_is_a_denial_with_the_link(claude, site):
 def test_a_yes_at_the_prompt_is_sealed_once_the_tool_has_run(claude, site, scope, then):
     claude.fetch()
     assert claude.write("a", "--scope", scope) == "ask"
-    assert ("covers further Write calls" in claude.reason) == (scope == "tool")
+    assert ("covers further Bash, Edit, " in claude.reason) == (scope == "tool")
     assert site.data(claude.id, "approval_decided") == []
 
     assert claude.after("written") == 0

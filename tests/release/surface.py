@@ -16,6 +16,7 @@ import msgspec
 from fuseone import client
 from fuseone.api.openapi import document
 from fuseone.cli import commands
+from fuseone.client.hook import commands as hook_commands
 from fuseone.console.screens import all_handlers
 from fuseone.policy.keys import PACK, file_schema
 from fuseone.trail.seal import KINDS
@@ -90,7 +91,7 @@ def command_lines():
         else:
             yield from (
                 f"command {each.name} {flag}"
-                for flag in re.findall(r'"(--[a-z-]+)"', inspect.getsource(module))
+                for flag in re.findall(r'"(--[a-z-]+)"', inspect.getsource(hook_commands))
             )
 
 

@@ -1,16 +1,19 @@
-"""What one session's hook processes tell each other: the calls that are not yet on record."""
+"""What one session's hook processes tell each other, such as the calls not yet on record."""
 
 import fcntl
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from hashlib import sha256
-from pathlib import Path
-from typing import NamedTuple
+import sys
+import time
+from typing import Any, NamedTuple, Self
 
 from fuseone.client.answers import Body
 from fuseone.client.local import state_folder
+
+# The same function as hashlib's, whose import loads OpenSSL.
+sha256 = __import__("_sha2" if sys.version_info >= (3, 12) else "_sha256").sha256
+
+_KEPT_S = 90 * 86_400
 
 
 class Entry(NamedTuple):
@@ -18,63 +21,117 @@ class Entry(NamedTuple):
 
     use: str  # Claude Code's id for it
     run: str
-    call: str  # the id of the question
+    call: str  # the id of the question; empty where the Gate was never asked
     transcript: str | None
     offset: int  # the transcript's size when it was asked about
     prompt: Body | None = None  # where the user was asked: the question, approval and scope
     report: Body | None = None  # what became of it, once that is known
 
 
-def _file_name(*parts: str) -> str:
-    return sha256(json.dumps(parts).encode()).hexdigest()[:32]
+def digest(*parts: str) -> str:
+    return str(sha256(json.dumps(parts).encode()).hexdigest()[:32])
+
+
+def read_json(path: str) -> Any:
+    try:
+        with open(path, "rb") as file:
+            return json.load(file)
+    except FileNotFoundError:
+        return None
+
+
+def write_json(path: str, value: object) -> None:
+    """A reader sees the old file or the new one, whole."""
+    draft = f"{path}.{os.getpid()}.draft"
+    with open(draft, "w") as file:
+        file.write(json.dumps(value))
+    os.replace(draft, path)
+
+
+class Lock:
+    """Parallel tool calls start parallel hooks, which must not both record one thing."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def __enter__(self) -> Self:
+        self._descriptor = os.open(self._path, os.O_RDONLY)
+        fcntl.flock(self._descriptor, fcntl.LOCK_EX)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self._descriptor)
 
 
 class Journal:
     def __init__(self, url: str, session: str) -> None:
-        self._folder = state_folder("hook") / _file_name(url, session)
-        self._folder.mkdir(mode=0o700, exist_ok=True)
+        self._folder = f"{state_folder('hook')}/{digest(url, session)}"
+        os.makedirs(self._folder, 0o700, exist_ok=True)
 
     def write(self, entry: Entry) -> None:
-        draft = self._folder / f"{os.getpid()}.draft"
-        draft.write_text(json.dumps(entry._asdict()))
-        draft.replace(self._path(entry.use, "open"))
+        write_json(self._path(entry.use, "open"), entry._asdict())
 
     def find(self, use: str) -> Entry | None:
-        return _read(self._path(use, "open"))
+        return _entry(self._path(use, "open"))
 
     def entries(self) -> list[Entry]:
-        return [entry for path in sorted(self._folder.glob("*.open")) if (entry := _read(path))]
+        return [entry for path in self._paths(".open") if (entry := _entry(path))]
 
     def close(self, entry: Entry) -> None:
-        self._path(entry.use, "closed").touch()
-        self._path(entry.use, "open").unlink(missing_ok=True)
+        open(self._path(entry.use, "closed"), "w").close()
+        _remove(self._path(entry.use, "open"))
 
     def is_closed(self, use: str) -> bool:
-        return self._path(use, "closed").exists()
+        return os.path.exists(self._path(use, "closed"))
 
-    @contextmanager
-    def alone(self) -> Iterator[None]:
-        """Parallel tool calls start parallel hooks, which must not both record one call."""
-        folder = os.open(self._folder, os.O_RDONLY)
-        try:
-            fcntl.flock(folder, fcntl.LOCK_EX)
-            yield
-        finally:
-            os.close(folder)
+    def recall(self, name: str) -> Any:
+        """A note about the session, or None."""
+        return read_json(f"{self._folder}/{name}.json")
+
+    def note(self, name: str, value: object) -> None:
+        write_json(f"{self._folder}/{name}.json", value)
+
+    def alone(self, job: str = "") -> Lock:
+        path = f"{self._folder}/{job}"
+        if job:
+            open(path, "a").close()
+        return Lock(path)
 
     def tidy(self) -> None:
-        """Keeps only what a resumed session may still have to record."""
-        for path in self._folder.glob("*.closed"):
-            path.unlink(missing_ok=True)
-        with suppress(OSError):
-            self._folder.rmdir()
+        """Keeps only what a resumed session may still need."""
+        for path in self._paths(".closed"):
+            _remove(path)
+        self.note("agent", None)
 
-    def _path(self, use: str, state: str) -> Path:
-        return self._folder / f"{_file_name(use)}.{state}"
+    def _paths(self, ending: str) -> list[str]:
+        names = sorted(name for name in os.listdir(self._folder) if name.endswith(ending))
+        return [f"{self._folder}/{name}" for name in names]
+
+    def _path(self, use: str, state: str) -> str:
+        return f"{self._folder}/{digest(use)}.{state}"
 
 
-def _read(path: Path) -> Entry | None:
-    try:
-        return Entry(**json.loads(path.read_bytes()))
-    except FileNotFoundError:
-        return None
+def unsent_results() -> int:
+    """In all of this user's sessions."""
+    folders = (entry.path for entry in os.scandir(state_folder("hook")) if entry.is_dir())
+    paths = (f"{each}/{name}" for each in folders for name in os.listdir(each))
+    entries = (_entry(path) for path in paths if path.endswith(".open"))
+    return sum(1 for entry in entries if entry and entry.report)
+
+
+def forget_old_sessions() -> None:
+    import shutil
+
+    for folder in os.scandir(state_folder("hook")):
+        if folder.is_dir() and folder.stat().st_mtime < time.time() - _KEPT_S:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _entry(path: str) -> Entry | None:
+    fields = read_json(path)
+    return Entry(**fields) if fields else None
+
+
+def _remove(path: str) -> None:
+    if os.path.exists(path):
+        os.remove(path)

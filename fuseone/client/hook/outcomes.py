@@ -1,18 +1,16 @@
 """What became of a call, from Claude Code's events and, where it sends none, its transcript.
 
 No event follows a declined prompt, and none follows a tool that was cut off either. So silence
-never counts as "did not run": only Claude Code's own words for a refusal do.
+never counts as "did not run": only Claude Code's own marks or words for a refusal do.
 """
 
 import json
 import re
-from collections.abc import Iterator
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from fuseone.client.answers import Body
 from fuseone.client.hook.journal import Entry
+from fuseone.client.hook.transcripts import blocks_of, rows
 from fuseone.client.reports import failure
 
 DECLINED = "declined"
@@ -22,6 +20,7 @@ _REFUSAL = (
     r"|User rejected tool use"
     r"|Permission (to use .* has been|for this (tool use|action) (was|has been)) denied"
     r"|PreToolUse:\S+ hook error"
+    r"|FuseOne: "  # the hook's own question, given back where there is nobody to put it to
 )
 
 
@@ -40,38 +39,31 @@ def reported(event: Body) -> Body:
     return failure("tool_failed", error)
 
 
-def transcript_size(transcript: str | None) -> int:
-    with suppress(OSError):
-        return Path(transcript).stat().st_size if transcript else 0
-    return 0
-
-
 def transcribed(entry: Entry) -> Body | None:
     """The report for a call whose end only the transcript shows, if it does yet."""
-    for block in _blocks(entry):
-        if block.get("type") == "tool_result" and block.get("tool_use_id") == entry.use:
-            content = block.get("content")
-            if not block.get("is_error"):
+    for row, _ in rows(entry.transcript, entry.offset, entry.use.encode()):
+        for block in blocks_of(row):
+            if block.get("type") == "tool_result" and block.get("tool_use_id") == entry.use:
+                content = block.get("content")
+                if block.get("is_error"):
+                    return _failure_in(row, _text(content))
                 return {"result": content, "converted": True}
-            text = _text(content)
-            if re.match(_REFUSAL, text, re.DOTALL):
-                return failure(DECLINED, text, no_effect=True)
-            return failure(UNREPORTED, text)
     return None
 
 
-def _blocks(entry: Entry) -> Iterator[Body]:
-    if entry.transcript is None:
-        return
-    use = entry.use.encode()
-    with suppress(OSError), Path(entry.transcript).open("rb") as lines:
-        lines.seek(entry.offset)
-        for line in lines:
-            if use in line:
-                # The last line may be half written, and the format is not a published one.
-                with suppress(ValueError, LookupError, TypeError):
-                    blocks = json.loads(line)["message"]["content"]
-                    yield from (block for block in blocks if isinstance(block, dict))
+def _failure_in(row: Body, text: str) -> Body:
+    ended, permission = row.get("toolCallEnded"), row.get("permissionDecision")
+    answer = permission.get("decision") if isinstance(permission, dict) else None
+    # A call that is stopped while it runs has the marks and the words of a refusal too.
+    if ended == "stopped_during_run" or "stopped while running" in text:
+        return failure("interrupted", text)
+    if answer == "reject" or ended == "stopped_before_run" or row.get("toolDenialBeforeRun"):
+        return failure(DECLINED, text, no_effect=True)
+    if answer == "accept":
+        return failure("tool_failed", text)
+    if ended is None and (row.get("toolDenialKind") or re.match(_REFUSAL, text, re.DOTALL)):
+        return failure(DECLINED, text, no_effect=True)
+    return failure(UNREPORTED, text)
 
 
 def _text(content: Any) -> str:

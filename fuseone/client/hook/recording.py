@@ -34,6 +34,9 @@ def _record(connection: Connection, entry: Entry, report: Body) -> None:
     code = report.get("error", {}).get("code")
     if entry.prompt is None:
         _report(connection, entry.run, entry.call, report)
+    elif not entry.call:
+        if code != DECLINED:
+            record_unreleased(connection, entry.run, entry.prompt["question"], report)
     elif code == DECLINED:
         connection.post(route("approvals", entry.prompt["approval"], "withdraw"), {})
     elif code == UNREPORTED:

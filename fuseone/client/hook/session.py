@@ -1,28 +1,31 @@
-"""One Claude Code event, answered."""
+"""One Claude Code event, answered. What only some events need is imported when they come."""
 
 import os
 import re
-from hashlib import sha256
-from typing import NamedTuple
 
-from fuseone.client.answers import AgentView, Approval, Body, Decision
+from fuseone.client.answers import AgentView, Approval, Body, Decision, RunView, ToolView
 from fuseone.client.connection import Connection, fresh_id, route
-from fuseone.client.errors import FuseOneError, GateUnavailableError, refusal
-from fuseone.client.hook.journal import Entry, Journal
-from fuseone.client.hook.outcomes import reported, transcript_size
+from fuseone.client.errors import FuseOneError, GateUnavailableError, RequestError, refusal
+from fuseone.client.hook.journal import Entry, Journal, digest, forget_old_sessions
+from fuseone.client.hook.options import Options
+from fuseone.client.hook.outcomes import reported
+from fuseone.client.hook.places import local_of
 from fuseone.client.hook.recording import UnreleasedError, record_unreleased, settle
-from fuseone.client.joining import describe_agent, join_run
-from fuseone.client.local import locate
+from fuseone.client.hook.transcripts import (
+    participant,
+    size_of,
+    subagent_transcripts,
+    transcript_of,
+)
 from fuseone.client.reports import failure
 
-_ENDINGS = ("PostToolUse", "PostToolUseFailure", "PermissionDenied")
+ENDINGS = ("PostToolUse", "PostToolUseFailure", "PermissionDenied")
+INLINE = "PreSkillShellCommand"
+QUESTIONS = ("PreToolUse", INLINE)
+_PAUSES = ("Stop", "SubagentStop")
 _UNATTENDED_MODES = ("bypassPermissions", "dontAsk")
-
-
-class Options(NamedTuple):
-    agent: str
-    run: str | None
-    scope: str
+_SCHEDULERS = ("CronCreate", "ScheduleWakeup")
+_INLINE_RESULT = {"result": "The output went into the skill's text, unseen.", "converted": True}
 
 
 def _text(event: Body, name: str) -> str:
@@ -35,86 +38,154 @@ def _text(event: Body, name: str) -> str:
 def _run_of(session: str) -> str:
     if re.fullmatch("[A-Za-z0-9][A-Za-z0-9._:-]{0,127}", session):
         return session
+    from hashlib import sha256
+
     return sha256(session.encode(errors="replace")).hexdigest()[:32]
-
-
-def _permission(decision: str, reason: str) -> Body:
-    fields = {"permissionDecision": decision, "permissionDecisionReason": reason}
-    return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **fields}}
 
 
 class Session:
     def __init__(self, connection: Connection, options: Options, event: Body) -> None:
-        session = _text(event, "session_id")
+        self._id, self._name = _text(event, "session_id"), _text(event, "hook_event_name")
         self._connection, self._options, self._event = connection, options, event
-        self._run = options.run or _run_of(session)
+        self._run = options.run or _run_of(self._id)
         self._workspace = os.environ.get("CLAUDE_PROJECT_DIR") or event.get("cwd")
-        self._journal = Journal(connection.url, session)
+        self._journal = Journal(connection.url, self._id)
 
     def answer(self) -> Body | None:
         """What to print. Nothing leaves the user's own permission prompts in force."""
-        name = _text(self._event, "hook_event_name")
-        if name in _ENDINGS:
+        name = self._name
+        if name == "SessionStart":
+            return self._start()
+        if name in ENDINGS:
             self._note_ending()
+        if self._options.trial:
+            self._agent()  # an outage may have kept the run from being started
         # Nothing is asked while the Gate lacks a result that could change its answer.
         settle(self._connection, self._journal)
-        if name == "PreToolUse":
+        if name in QUESTIONS:
             return self._ask()
+        stopped = self._record_usage()
         if name == "UserPromptSubmit":
+            if stopped:
+                return {"decision": "block", "reason": stopped}
             self._record_prompt()
         elif name == "SessionEnd":
             self._journal.tidy()
+        elif stopped:
+            return {"continue": False, "stopReason": stopped}
         return None
 
-    def _join(self) -> str:
-        return join_run(self._connection, self._options.agent, self._run, self._workspace).status
+    def _start(self) -> None:
+        """The Gate is not asked, so that a session that is opened and left leaves no run."""
+        source = self._event.get("source")
+        if source in ("fork", "resume") and self._journal.recall("origins") is None:
+            self._journal.note("began", source)
+        self._begin_usage()
+        forget_old_sessions()
 
-    def _ask(self) -> Body | None:
-        tool, arguments = _text(self._event, "tool_name"), self._event.get("tool_input")
-        if not isinstance(arguments, dict):
-            raise FuseOneError("the event's 'tool_input' is not an object")
-        transcript = self._event.get("transcript_path")
-        use = _text(self._event, "tool_use_id")
-        entry = Entry(use, self._run, fresh_id(), transcript, transcript_size(transcript))
+    def _join(self) -> RunView:
+        from fuseone.client.joining import join_run
+
+        view = join_run(self._connection, self._options.agent, self._run, self._workspace)
+        if self._journal.recall("began") == "resume":
+            # With nothing on record, its conversation so far took place without the hook.
+            self._journal.note("began", "unseen" if view.spend.get("steps") == 1 else None)
+        return view
+
+    def _agent(self) -> AgentView:
+        """A run keeps its policy, so the Gate is asked for this once a session."""
+        known, whose = self._journal.recall("agent"), [self._options.agent, self._run]
+        if known and known["whose"] == whose:
+            return AgentView.read(known["view"])
+        from fuseone.client.joining import describe_agent
+
         self._join()
         agent = describe_agent(self._connection, self._options.agent, self._run)
-        paths = agent.path_arguments(tool)
-        local = locate(arguments, paths, self._event.get("cwd"), self._workspace)
-        question = {"tool": tool, "arguments": arguments, "local": local}
+        self._journal.note("agent", {"whose": whose, "view": agent.raw})
+        if self._options.trial:
+            self._last_seen().note("monitor", agent.monitor)
+        return agent
+
+    def _origins(self) -> list[str]:
+        """The sessions that this one was forked from. A fork's transcript is only written after
+        its first prompt, so they are looked for before its first call."""
+        known: list[str] | None = self._journal.recall("origins")
+        if known is not None:
+            return known
+        from fuseone.client.hook import history
+
+        began = self._journal.recall("began")
+        origins = history.origins_in(self._event.get("transcript_path"), self._id)
+        runs = {origin: self._options.run or _run_of(origin) for origin in origins}
+        if not all(history.is_clean(self._connection, *each) for each in runs.items()):
+            history.taint(self._connection, self._run, {"forked_from": origins})
+        elif began == "unseen" or (began == "fork" and not origins):
+            history.taint(self._connection, self._run, "A conversation that is not on record.")
+        self._journal.note("origins", origins)
+        return origins
+
+    def _ask(self) -> Body | None:
+        event, inline = self._event, self._name == INLINE
+        tool, arguments = _text(event, "tool_name"), event.get("tool_input")
+        if not isinstance(arguments, dict):
+            raise FuseOneError("the event's 'tool_input' is not an object")
+        if tool in _SCHEDULERS:
+            from fuseone.client.hook.prompts import note_scheduled
+
+            note_scheduled(str(arguments.get("prompt", "")))
+        transcript = transcript_of(event)
+        use = _text(event, "tool_use_id")
+        entry = Entry(use, self._run, fresh_id(), transcript, size_of(transcript))
+        agent = self._agent()
+        local = local_of(event, agent.tool(tool), self._workspace, self._id, *self._origins())
+        question: Body = {"tool": tool, "arguments": arguments, "local": local}
+        if subagent := event.get("agent_id"):
+            question["participant"] = participant(subagent)
+        attended = not inline and event.get("permission_mode") not in _UNATTENDED_MODES
+        if agent.self_approval and attended:
+            question["prompts"] = True
         decision = self._decide(entry, question)
         if decision.releases:
-            self._journal.write(entry)
+            # No event follows a skill's inline command.
+            self._journal.write(entry._replace(report=_INLINE_RESULT) if inline else entry)
             return None
-        if decision.verdict == "ask" and self._user_may_answer(agent):
-            return self._prompt(entry, question, decision)
-        return _permission("deny", refusal(decision, self._connection.url, self._run).for_model)
+        if decision.verdict == "ask" and decision.raw.get("prompted"):
+            return self._prompt(entry, question, decision, agent)
+        reason = refusal(decision, self._connection.url, self._run).for_model
+        # Claude Code prompts for no inline command: there, `ask` keeps it from running.
+        return self._permission("ask" if inline and decision.verdict == "ask" else "deny", reason)
 
     def _decide(self, entry: Entry, question: Body) -> Decision:
         try:
             body = {**question, "id": entry.call}
             answer = self._connection.post(route("runs", self._run, "calls"), body)
             return Decision._read(answer, entry.call)
+        except RequestError:
+            self._journal.note("agent", None)  # the run may be gone, and is then started anew
+            raise
         except GateUnavailableError:
             # The lost answer may have been `allow`. The next event gives that release back.
-            unused = failure("not_run", "The hook blocked the call.", no_effect=True)
+            unused = failure("not_run", "The Gate's answer was lost.", no_effect=True)
             self._journal.write(entry._replace(use=entry.call, report=unused))
             raise
 
-    def _user_may_answer(self, agent: AgentView) -> bool:
-        return agent.self_approval and self._event.get("permission_mode") not in _UNATTENDED_MODES
+    def _permission(self, decision: str, reason: str) -> Body:
+        fields = {"permissionDecision": decision, "permissionDecisionReason": reason}
+        return {"hookSpecificOutput": {"hookEventName": self._name, **fields}}
 
-    def _prompt(self, entry: Entry, question: Body, decision: Decision) -> Body:
+    def _prompt(self, entry: Entry, question: Body, decision: Decision, agent: AgentView) -> Body:
         approval = Approval.read(self._connection.get(route("approvals", str(decision.approval))))
         scope = self._options.scope if self._options.scope in approval.scopes else "call"
         prompt = {"question": question, "approval": approval.id, "scope": scope}
         self._journal.write(entry._replace(prompt=prompt))
         reason = f"FuseOne: {decision.reason}"
         if scope == "tool":
+            covered = _in_group(agent.tool(question["tool"]), agent) or [question["tool"]]
             reason += (
-                f" Yes also covers further {question['tool']} calls inside their fences,"
+                f" Yes also covers further {', '.join(covered)} calls inside their fences,"
                 " until the next outside read."
             )
-        return _permission("ask", reason)
+        return self._permission("ask", reason)
 
     def _note_ending(self) -> None:
         use, report = _text(self._event, "tool_use_id"), reported(self._event)
@@ -123,16 +194,69 @@ class Session:
             self._journal.write(entry._replace(report=report))
         elif not (self._journal.is_closed(use) or report.get("error", {}).get("no_effect")):
             self._join()
-            tool, arguments = self._event.get("tool_name"), self._event.get("tool_input")
-            question = {"tool": tool, "arguments": arguments}
-            record_unreleased(self._connection, self._run, question, report)
+            record_unreleased(self._connection, self._run, self._call(), report)
             raise UnreleasedError("this call ran without the Gate's release. Check the settings")
+
+    def _call(self) -> Body:
+        return {"tool": self._event.get("tool_name"), "arguments": self._event.get("tool_input")}
 
     def _record_prompt(self) -> None:
         """What the user types vouches for its addresses and paths, and ends a stall."""
-        prompt = self._event.get("prompt")
-        going = self._join() in ("running", "waiting", "parked")
-        # Background tasks report through this event too, and they are not the user.
-        if going and isinstance(prompt, str) and "<task-notification>" not in prompt:
-            target = route("runs", self._run, "messages")
-            self._connection.post(target, {"content": prompt}, repeatable=False)
+        from fuseone.client.hook.prompts import author_of
+
+        prompt, view = self._event.get("prompt"), self._join()
+        if view.status not in ("running", "waiting", "parked") or not isinstance(prompt, str):
+            return
+        # What the session wrote to itself is on record as its calls.
+        if (author := author_of(self._event, prompt)) != "session":
+            message = {"content": prompt, "external": author == "outsider"}
+            self._connection.post(route("runs", self._run, "messages"), message, repeatable=False)
+
+    def _begin_usage(self) -> None:
+        """Settings from release 1.0.0 send none of the events that lead here. Their packs have
+        ceilings on turns and tokens that a session would soon reach."""
+        with self._journal.alone("usage.lock"):
+            if self._journal.recall("usage") is None:
+                self._journal.note("usage", {})
+
+    def _record_usage(self) -> str | None:
+        """Says why the session must stop, if the Gate has no room for its turns."""
+        if self._name in _PAUSES:
+            self._begin_usage()
+        own = transcript_of(self._event)
+        if self._options.no_usage or not size_of(own) or self._journal.recall("usage") is None:
+            return None
+        from fuseone.client.hook.usage import Usage
+
+        transcripts = [str(own)]
+        if self._name not in (*ENDINGS, "SubagentStop"):
+            transcripts += subagent_transcripts(self._event)
+        self._agent()
+        usage = Usage(self._connection, self._journal, self._run, self._id)
+        try:
+            decision = usage.record(
+                transcripts, at_rest=self._name in ("SessionEnd", "SubagentStop")
+            )
+        except GateUnavailableError:
+            return None  # the transcript keeps it for the next event
+        return decision and f"FuseOne: {refusal(decision, self._connection.url, self._run)}"
+
+    def _last_seen(self) -> Journal:
+        return Journal(self._connection.url, digest("agent", self._options.agent))
+
+    def goes_on_without_gate(self) -> bool:
+        """During a trial, and only while the agent was last seen in monitor mode. A call that runs
+        is put on record, as one that was never released, when the Gate is back."""
+        if not self._options.trial or self._last_seen().recall("monitor") is False:
+            return False
+        if self._name in QUESTIONS:
+            transcript, use = transcript_of(self._event), _text(self._event, "tool_use_id")
+            entry = Entry(use, self._run, "", transcript, size_of(transcript))
+            report = _INLINE_RESULT if self._name == INLINE else None
+            self._journal.write(entry._replace(prompt={"question": self._call()}, report=report))
+        return True
+
+
+def _in_group(tool: ToolView | None, agent: AgentView) -> list[str]:
+    group = tool and tool.approval_group
+    return [name for name, each in agent.tools.items() if group and each.approval_group == group]

@@ -12,6 +12,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from hashlib import sha256
+from pathlib import Path
 from typing import TextIO
 
 from fuseone.client.answers import AgentView
@@ -26,7 +27,7 @@ class Peers:
 
     def __init__(self, url: str, agent: str) -> None:
         name = sha256(json.dumps([url, agent]).encode()).hexdigest()[:32]
-        self._path = state_folder("mcp") / name
+        self._path = Path(state_folder("mcp"), name)
         self._members = self._path.open("a+")
         with self._exclusively():
             if _is_alone(self._members):

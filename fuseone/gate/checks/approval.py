@@ -82,9 +82,11 @@ def answer_asks(asks: list[Finding], case: CallCase, ctx: DecisionContext) -> Fi
     if approval and approval.status == "approved" and _answers(approval, asks, ctx):
         because = (*first.because, approval.decided or approval.step)
         return Finding("allow", first.rule, "approved", because, approval=approval.step)
-    if tool.name in ctx.state.trusted and RANK[effect] <= RANK["write"]:
-        decided, rules = ctx.state.trusted[tool.name]
-        covered = covered_rules(rules)
+    for name, (decided, rules) in ctx.state.trusted.items():
+        if RANK[effect] > RANK["write"] or not approved_together(name, tool.name, ctx.policy):
+            continue
+        # An author's rule that asked about one tool is not answered for another.
+        covered = covered_rules(rules if name == tool.name else ())
         left = [
             ask
             for ask in asks

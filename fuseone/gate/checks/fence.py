@@ -195,14 +195,9 @@ CHECK = Check(
         ),
         **shell.REASONS,
         "host_outside": "{tool} needs a plain http or https URL on a listed host in {argument}.",
-        "command_unlisted": "{tool} needs a person: the command is not on its list.",
         "command_not_simple": (
             "{tool} needs a person: only one simple command can be listed, with no pipes, "
             "redirections, variables or substitutions."
-        ),
-        "command_excepted": (
-            "{tool} needs a person: the command is listed, "
-            "but not with these options, paths or unquoted patterns."
         ),
     },
 )

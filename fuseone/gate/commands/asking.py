@@ -132,9 +132,17 @@ def seal_call(run: Draft, request: AskCall, judged: Judged | Ruling, world: Worl
         estimate_micros=call.estimate_micros,
         subjects=run.keep_text("subjects", request.subjects),
         participant=request.participant,
+        prompted=request.prompts and run.agent.self_approval and _is_for_anyone(decision),
     )
     _follow_call(run, ruling.decided, call, decision, world)
     return _with_excerpt(ruling, request)
+
+
+def _is_for_anyone(decision: Decision) -> bool:
+    """Whether it asks about the call itself, and one person of no particular group can answer."""
+    finding = decision.finding
+    reserved = any(ask.approvers or ask.quorum > 1 for ask in (finding, *decision.asks))
+    return finding.verdict == "ask" and finding.rule != "ceiling" and not reserved
 
 
 def _with_excerpt(ruling: Ruling, request: AskCall) -> Ruling:

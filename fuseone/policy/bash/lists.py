@@ -67,6 +67,13 @@ class Entry:
     then: tuple[str, ...] | None = None  # its other words are a command that starts with these
 
     @property
+    def takes_anything(self) -> bool:
+        """Whether no option, however it is spelled, could make it do more."""
+        return self.flags is None and not (
+            self.excepted or self.only or self.values or self.recursive
+        )
+
+    @property
     def is_alias(self) -> bool:
         """Whether it is only another name for a program, whose own entry reads the options."""
         return bool(self.then) and not (self.flags or self.values or self.operands)

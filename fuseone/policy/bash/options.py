@@ -31,6 +31,8 @@ def sort_words(entry: Entry, words: Sequence[Word]) -> Arguments:
         raise UnknownWordError
     if entry.is_alias and not entry.only:
         return Arguments(command=list(words))
+    if entry.takes_anything and entry.operands == ("text",):
+        return Arguments([("text", word) for word in words])
     found, rest = Arguments(), iter(words)
     past_options = False
     for word in rest:
@@ -43,6 +45,8 @@ def sort_words(entry: Entry, words: Sequence[Word]) -> Arguments:
             found.command = [word, *rest]
         else:
             found.operands.append(word)
+    if entry.operands == ("variable",) and not (found.operands or found.command):
+        raise UnknownWordError  # with nothing to set, `env` and `export` print every variable
     found.values += _operands(entry, found)
     named = found.command[:1] if entry.then is not None else found.operands
     if entry.only and not all(each.is_literal and entry.only.match(each.text) for each in named):
@@ -83,11 +87,15 @@ def _can_be_a_value(word: Word) -> bool:
 
 
 def _is_flag(entry: Entry, name: str) -> bool:
-    return bool(_PLAIN_OPTION.fullmatch(name)) if entry.flags is None else name in entry.flags
+    if entry.flags is None:
+        return bool(_PLAIN_OPTION.fullmatch(name))
+    return name in entry.flags or (name == "--help" and entry.then is None)
 
 
 def _read_cluster(entry: Entry, text: str, found: Arguments) -> tuple[str, str]:
     """Reads `-rn`, `-A5` or `-am'text'`. Gives the last option, and the value joined to it."""
+    if any(len(option) > 2 and option[1] != "-" for option in entry.values):
+        raise UnknownWordError  # for such a program, `-overlay` is not `-o verlay`
     for position, letter in enumerate(text[1:], 1):
         option = f"-{letter}"
         if option in entry.values:
@@ -106,7 +114,6 @@ def _operands(entry: Entry, found: Arguments) -> Iterator[tuple[Kind, Word]]:
     kinds = entry.operands
     if kinds and kinds[0] in _SCRIPTS and any(kind == kinds[0] for kind, _ in found.values):
         kinds = kinds[1:] or ("none",)
-    takes_anything = entry.flags is None and not (entry.excepted or entry.values or entry.recursive)
     for position, word in enumerate(found.operands):
         kind = kinds[min(position, len(kinds) - 1)]
         # What becomes several words would move the later operands to other kinds.
@@ -118,7 +125,7 @@ def _operands(entry: Entry, found: Arguments) -> Iterator[tuple[Kind, Word]]:
             kind == "none"
             or shifts
             or is_path_like_option
-            or (may_be_option and not takes_anything)
+            or (may_be_option and not entry.takes_anything)
         ):
             raise UnknownWordError
         yield kind, word

@@ -27,7 +27,9 @@ _UNSUPPORTED = frozenset(
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
 _BLANKS = re.compile(r"(?:[ \t]++(?:\\\n)*+)*+(?:#[^\n]*+)?")
 _OPERATOR = re.compile(r"&&|\|\||\|&|;;|;&|\(\(|[;&|()\n]")
-_REDIRECTION = re.compile(r"[0-9]?(<<<|<<-|<<|>>|>\||>&|<&|<>|>|<)(?!\()|(&>>|&>)")
+# Input goes only to descriptor 0, which is never copied: through /dev/stdout, a file that was
+# opened for reading on descriptor 1 could be written.
+_REDIRECTION = re.compile(r"(?:[12]?(>>|>\||>&|>)|(&>>|&>|<<<|<<-|<<|<&|<>|<))(?!\()")
 _DELIMITER = re.compile(r"""(['"]?)([A-Za-z_][A-Za-z0-9_]*+)\1(?=[ \t\n;&|<>])""")
 _WORD_END = re.compile(r"[ \t\n;&|)]|[<>](?!\()|\Z")
 _UNQUOTED = re.compile(
@@ -37,7 +39,7 @@ _UNQUOTED = re.compile(
 _IN_QUOTES = re.compile(r"""[^"\\$`]++ | \\(?P<escaped>["\\$`]) | \\[^\n] | \$(?=["|) \\])""", re.X)
 # The other variables may hold secrets, and no entry could know what they make of a command.
 _VARIABLE = re.compile(r"\$(?:\?|PWD\b|\{PIPESTATUS\[[0-9]\]\})(?![\[:])")
-_DESCRIPTOR = re.compile(r"[0-9]|-")
+_DESCRIPTOR = re.compile(r"[12-]")
 
 
 class UnreadableError(Exception):
@@ -188,10 +190,10 @@ class _Scanner:
         if operator == "<<" and (delimiter := self.take(_DELIMITER)):
             self.documents.append((delimiter[2], bool(delimiter[1])))
             return
-        if operator in ("<<", "<<-", "<>"):
+        if operator in ("<<", "<<-", "<>", "<&"):
             raise self.unreadable()
         target, *others = self.words(self.spelling(command, depth))
-        copies = operator in (">&", "<&")
+        copies = operator == ">&"
         if others or (copies and not _DESCRIPTOR.fullmatch(target.text)):
             raise self.unreadable()
         if not copies and operator != "<<<":

@@ -22,12 +22,12 @@ Doubt = Literal["syntax", "too_long", "unlisted", "excepted", "variable", "path"
 Access = Literal["lists", "reads", "writes"]
 Bases = frozenset[Parts | None]
 
-_DEVICES = ("/dev/null", "/dev/stdout", "/dev/stderr", "/dev/stdin")
+_DEVICES = ("/dev/null", "/dev/stdout", "/dev/stderr")
 # A branch, remote or package, and not a URL, a host or a path out of the folder.
 _NAME = re.compile(r"(?!.*\.\.)(?:@?[\w-]++(?:/[\w.@+-]++)++|\w[\w.@+-]*+)")
 _VALUE = re.compile(r"[\w.,:=/+-]*+")
 # Programs find paths inside a word too: HEAD:.env, html:out, @arguments, a,b.
-_SEPARATORS = re.compile(r"[:=,@{}\s]+")
+_SEPARATORS = re.compile(r"""[:=,@{}"'\s]+""")
 _WILDCARD = re.compile(r"[*?\[]")
 
 

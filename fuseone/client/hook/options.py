@@ -1,0 +1,60 @@
+"""The options with which Claude Code starts the hook."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+MAX_TIMEOUT_S = 600
+SCOPES = ("tool", "call")
+
+
+class Options(NamedTuple):
+    agent: str
+    run: str | None = None
+    scope: str = "tool"
+    timeout: float = 10
+    url: str | None = None
+    trial: bool = False
+    no_usage: bool = False
+
+    def as_words(self) -> list[str]:
+        words = []
+        for name, value in self._asdict().items():
+            if value != self._field_defaults.get(name):
+                words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
+        return words
+
+
+def seconds(text: str) -> float:
+    if not (text.replace(".", "", 1).isdecimal() and 0 < float(text) <= MAX_TIMEOUT_S):
+        raise ValueError(text)
+    return float(text)
+
+
+def from_words(words: Sequence[str]) -> Options | None:
+    """The reverse of `as_words`. None for any other spelling."""
+    given: dict[str, Any] = {}
+    rest = iter(words)
+    for word in rest:
+        if word in ("--trial", "--no-usage"):
+            given[word[2:].replace("-", "_")] = True
+        elif word in ("--agent", "--run", "--scope", "--timeout", "--url"):
+            given[word[2:]] = next(rest, "-")
+        else:
+            return None
+    if any(str(value).startswith("-") for value in given.values()):
+        return None
+    try:
+        options = Options(**given | {"timeout": seconds(given.get("timeout", "10"))})
+    except (TypeError, ValueError):
+        return None
+    return options if options.scope in SCOPES else None
+
+
+def read_options(words: Sequence[str], prog_name: str) -> Options:
+    """Exits after help, an error or a subcommand. argparse is slow to import, so it reads only
+    what is not in the form that the settings have."""
+    if options := from_words(words):
+        return options
+    from fuseone.client.hook.commands import run_command
+
+    return run_command(words, prog_name)
