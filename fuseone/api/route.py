@@ -44,4 +44,5 @@ post = partial(Route, "POST")
 
 def on_run(tail: str, *arguments: Any, **options: Any) -> Route:
     """A POST that changes one run."""
-    return post(f"/v1/runs/{{run}}/{tail}", *arguments, **options | {"commits": True})
+    options["commits"] = True
+    return post(f"/v1/runs/{{run}}/{tail}", *arguments, **options)

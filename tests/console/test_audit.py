@@ -36,6 +36,8 @@ ACTIONS = {
     "GET /audit/checkpoints": AUDITORS,
     "GET /audit/checkpoints/1": AUDITORS,
     "GET /audit/openings": AUDITORS,
+    "POST /audit/openings": AUDITORS,
+    "POST /audit/holds/open": AUDITORS,
     "GET /audit/chain": AUDITORS,
     "GET /audit/exports": AUDITORS,
     "POST /audit/exports": AUDITORS,

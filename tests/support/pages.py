@@ -54,5 +54,28 @@ def trail(markup):
     return {int(seq): step for seq, step in found}
 
 
+def form_of(response, button):
+    """The address and fields that a browser would send, from the last form with such a button."""
+    for address, inside in re.findall(
+        r'<form [^>]*?method="post" action="([^"]*)"(.*?)</form>', response.text, re.DOTALL
+    )[::-1]:
+        for attributes, label in re.findall(r"<button([^>]*)>(.*?)</button>", inside, re.DOTALL):
+            if words(label).startswith(button):
+                tags = [*re.findall(r'<input (?!type="checkbox")([^>]*)>', inside), attributes]
+                pairs = [re.search(r'name="([^"]*)" value="([^"]*)"', tag) for tag in tags]
+                fields = [pair.groups() for pair in pairs if pair]
+                fields += re.findall(r'<textarea[^>]* name="([^"]*)"[^>]*>\n?(.*?)</', inside, re.S)
+                return html.unescape(address), {name: html.unescape(text) for name, text in fields}
+    raise AssertionError(f"no button {button!r} in: {words(response.text)}")
+
+
+def send(http, form, **typed):
+    """Sends it with its own CSRF token, and follows where it leads."""
+    address, fields = form
+    return http.post(
+        address, data=fields | typed, headers={"x-csrf-token": ""}, follow_redirects=True
+    )
+
+
 def listed_runs(markup):
     return re.findall(r'<th scope="row"><a href="/runs/([^"?]+)"', markup)

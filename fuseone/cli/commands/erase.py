@@ -14,6 +14,7 @@ from fuseone.service.access.tokens import names_of
 from fuseone.service.callers import OPERATOR
 from fuseone.service.core import Service
 from fuseone.service.erasure import orders, reapplying, receipts, search, views
+from fuseone.service.evidence.damage import broken
 from fuseone.trail.acts import INSTALLATION
 from fuseone.verifier.report import count
 
@@ -138,6 +139,8 @@ async def _all_erasures(service: Service) -> list[views.ErasureView]:
     query = views.ErasureFilter(limit=1000)
     while True:
         page = await receipts.list_erasures(service, OPERATOR, query)
+        if page.damaged:
+            raise broken(f"erasure {page.damaged[0]}")
         erasures += page.erasures
         if page.next is None:
             return erasures

@@ -1,4 +1,4 @@
-"""Verification, the log's keys and checkpoints, and the chronicles of what people did."""
+"""Verification, the log's keys and checkpoints, and the lists of what people did."""
 
 from typing import Any
 
@@ -16,10 +16,13 @@ from fuseone.service.evidence.verification import last_verification, start_verif
 from fuseone.service.policies.previews import preview_replay
 from fuseone.service.process.subprocesses import SCANNING
 from fuseone.service.reports.audit_events import list_acts
+from fuseone.service.runs.content import open_listed
 from fuseone.service.webhook import webhook_backlog
+from fuseone.store.queries.damage import broken_runs
 from fuseone.trail.kinds import ContentOpened
 from fuseone.trail.parts import KINDS
 
+MOST_BROKEN_SHOWN = 100
 _ACTS = sorted(name for name, kind in KINDS.items() if kind.__module__.endswith("acts"))
 
 
@@ -31,6 +34,7 @@ async def overview(visit: Visit) -> Response[str]:
         verification=await last_verification(service, who),
         log=await log.log_status(service, who),
         webhook=await webhook_backlog(service, who),
+        broken=await broken_runs(service.reports, limit=MOST_BROKEN_SHOWN),
         periods=PERIODS,
     )
 
@@ -76,11 +80,21 @@ async def checkpoint(visit: Visit, size: int) -> Response[Any]:
     raise NotFoundError("checkpoint_not_found", "No checkpoint of that size is kept.")
 
 
-@screen("/audit/openings")
-async def openings(visit: Visit) -> Response[str]:
+async def _openings(visit: Visit) -> Response[str]:
     run, before = visit.query("run"), visit.query("before")
     listed = await list_acts(visit.service, visit.who, ContentOpened.kind, before, run)
-    return visit.page("audit/openings.html", listed=listed, run=run)
+    values = None
+    if visit.request.method == "POST":
+        reasons = (
+            step.data.reason for step in listed.steps if isinstance(step.data, ContentOpened)
+        )
+        values = await open_listed(visit.service, visit.who, [each.ref for each in reasons if each])
+        visit.record(visit.path, "Your reading of the reasons is sealed.")
+    return visit.page("audit/openings.html", listed=listed, run=run, before=before, values=values)
+
+
+openings = screen("/audit/openings")(_openings)
+reasons = action("/audit/openings")(_openings)
 
 
 @screen("/audit/chain")
@@ -91,4 +105,14 @@ async def chain(visit: Visit) -> Response[str]:
     return visit.page("audit/chain.html", listed=listed, kind=kind, kinds=kinds)
 
 
-HANDLERS = [overview, verify_all, verify_one, reproduce, checkpoints, checkpoint, openings, chain]
+HANDLERS = [
+    overview,
+    verify_all,
+    verify_one,
+    reproduce,
+    checkpoints,
+    checkpoint,
+    openings,
+    reasons,
+    chain,
+]

@@ -27,6 +27,7 @@ async def closed(visit: Visit, ref: str) -> Response[str]:
 @action("/content/{ref:str}")
 async def opened(visit: Visit, ref: str) -> Response[Any]:
     form = visit.form
+    await find_content(visit.service, visit.who, ref)  # which refuses a damaged step
     try:
         raw = bytes((await open_content(visit.service, visit.who, ref, filled(Open, form))).value)
     except (ForbiddenError, GoneError, InvalidError) as error:

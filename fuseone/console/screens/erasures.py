@@ -9,14 +9,13 @@ from litestar import Response
 from fuseone.api.responses import download
 from fuseone.console.forms import Form, filled, submit
 from fuseone.console.handlers import action, screen
+from fuseone.console.subjects import runs_marked, search
 from fuseone.console.visit import Visit
-from fuseone.gate.errors import ConflictError, InvalidError
+from fuseone.gate.errors import ConflictError
 from fuseone.service.access.tokens import names_of
 from fuseone.service.erasure import orders, receipts
-from fuseone.service.erasure.search import search_content
-from fuseone.service.erasure.views import ErasureFilter, NewErasure, Preview, Search, Selection
+from fuseone.service.erasure.views import ErasureFilter, NewErasure, Preview, Selection
 from fuseone.service.evidence.exports import BUNDLE_TYPE
-from fuseone.service.process.subprocesses import SCANNING
 
 
 async def _page(visit: Visit, status: int, typed: Form, error: str = "") -> Response[str]:
@@ -30,30 +29,23 @@ async def _page(visit: Visit, status: int, typed: Form, error: str = "") -> Resp
 async def _preview_page(visit: Visit, status: int, typed: Form, error: str = "") -> Response[str]:
     service, who, selection = visit.service, visit.who, _selection(typed)
     preview = await orders.preview_erasure(service, who, selection)
-    matches = None
-    if typed.get("action") == "search" and not error:
-        matches = await SCANNING.operate(service, search_content, who, _search(typed))
+    found = None
+    if typed.get("action") == "search" and selection.subject and not error:
+        found = await search(visit, typed, selection.subject, {run.id for run in preview.runs})
     return visit.page(
         "audit/erasure_preview.html",
         status,
         selection=selection,
         preview=preview,
         seen=_fingerprint(preview),
-        matches=matches,
+        found=found,
         typed=typed,
         error=error,
     )
 
 
-def _selection(form: Form) -> Selection:
-    also = [name.removeprefix("also:") for name in form if name.startswith("also:")]
-    return filled(Selection, form, also_runs=also)
-
-
-def _search(form: Form) -> Search:
-    if len(form.get("value", "").strip()) < 3:
-        raise InvalidError("invalid_request", "Search for three characters or more.")
-    return filled(Search, form)
+def _selection(form: Form, marks: tuple[str, ...] = ("also", "tick")) -> Selection:
+    return filled(Selection, form, also_runs=[run for m in marks for run in runs_marked(form, m)])
 
 
 def _fingerprint(preview: Preview) -> str:
@@ -77,11 +69,18 @@ async def erase(visit: Visit) -> Response[Any]:
     async def act(form: Form) -> Response[Any]:
         service, who, selection = visit.service, visit.who, _selection(form)
         request = filled(NewErasure, form, also_runs=selection.also_runs)
-        if form.get("seen") != _fingerprint(await orders.preview_erasure(service, who, selection)):
-            detail = "This now takes other runs than the preview showed. Nothing was erased."
+        shown = await orders.preview_erasure(service, who, _selection(form, ("also",)))
+        taken = await orders.preview_erasure(service, who, selection)
+        expected = {run.id for run in shown.runs}.union(runs_marked(form, "tick"))
+        if form.get("seen") != _fingerprint(shown) or {run.id for run in taken.runs} - expected:
+            detail = "This takes other runs than the page showed, so nothing was erased."
             raise ConflictError("preview_changed", f"{detail} Look again, then confirm.")
+        if not (taken.runs or taken.refs):
+            warning = "Nothing is stored that this would erase. Check the spelling."
+            visit.confirm(warning, "Record an empty erasure", "/audit/erasures")
         receipt = await orders.erase(service, who, request)
-        return visit.done(f"/audit/erasures/{receipt.id}", "Erased. Keep the receipt.")
+        said = "Erased." if taken.runs or taken.refs else "There was nothing to erase."
+        return visit.done(f"/audit/erasures/{receipt.id}", f"{said} Keep the receipt.")
 
     visit.who.require_everywhere("admin")
     return await submit(visit, act, _preview_page)

@@ -7,9 +7,10 @@ from litestar import Response
 from fuseone.api.responses import download
 from fuseone.console.forms import Form, filled, submit
 from fuseone.console.handlers import action, screen
+from fuseone.console.subjects import runs_marked, search
 from fuseone.console.visit import Visit
 from fuseone.gate.errors import InvalidError
-from fuseone.service.erasure.access import export_subject
+from fuseone.service.erasure.access import export_subject, subject_runs
 from fuseone.service.erasure.views import AccessRequest
 from fuseone.service.evidence.exports import NewExport, export, export_decisions
 from fuseone.service.reports.audit_events import list_acts
@@ -45,7 +46,16 @@ async def make_export(visit: Visit) -> Response[Any]:
 @action("/audit/exports/subject")
 async def answer_access_request(visit: Visit) -> Response[Any]:
     async def act(form: Form) -> Response[Any]:
-        chunks = await export_subject(visit.service, visit.who, filled(AccessRequest, form))
+        request = filled(AccessRequest, form, also_runs=runs_marked(form, "tick"))
+        runs = await subject_runs(visit.service, visit.who, request.subject)
+        if form.get("action") in ("preview", "search"):
+            searching = form["action"] == "search"
+            found = await search(visit, form, request.subject, runs) if searching else None
+            return visit.page("audit/access_request.html", runs=runs, found=found, typed=form)
+        if not (runs or request.also_runs):
+            detail = f"No run is tagged with “{request.subject}”, so the export would be empty."
+            visit.confirm(f"{detail} Check its spelling.", "Export anyway", "/audit/exports")
+        chunks = await export_subject(visit.service, visit.who, request)
         visit.record("/audit/exports", _MADE)
         return download(chunks, "access-request.json", "application/json")
 

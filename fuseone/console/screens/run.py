@@ -16,10 +16,12 @@ from fuseone.gate.default_ceilings import AXES
 from fuseone.gate.draft import Draft
 from fuseone.gate.errors import NotFoundError
 from fuseone.service.access.tokens import names_of
+from fuseone.service.erasure.holds import holds_on
 from fuseone.service.evidence.auditing import verify_run
 from fuseone.service.evidence.log import require_visible
 from fuseone.service.process.subprocesses import SCANNING
 from fuseone.service.reports import trails
+from fuseone.service.reports.listing import remarks_on
 from fuseone.service.runs.approvals import describe_approvals
 
 STEPS_A_PAGE = 200
@@ -68,17 +70,19 @@ async def show_run(
         checks_at_once=state.seq <= QUICKLY_VERIFIED_STEPS,
         here=Here(id, steps),
         entries=entries,
-        erasure=next((each.step for each in erasure if each.matches_seal), None),
+        erasure=erasure[0].step if erasure else None,
         approvals=approvals,
         doubts=await trails.calls_in_doubt(service, run),
         names=await _names(visit, entries, [*state.by_participant, *deciders]),
         may=offers(visit.who, run),
+        holds=await holds_on(service, visit.who, id),
         standing=standing(run),
         AXES=AXES,
         sent=sent,
         typed=typed or {},
         error=error,
-        **await for_cards(visit, approvals, [run]),
+        **await for_cards(visit, approvals, [run])
+        | await remarks_on(service, [overview.view, *overview.children]),
     )
 
 

@@ -1,10 +1,12 @@
 """Exporting what is stored about a data subject, for an access request."""
 
-from collections.abc import AsyncGenerator
+from collections import Counter
+from collections.abc import AsyncGenerator, Iterable
 
 import msgspec
 
 from fuseone.gate.draft import Draft
+from fuseone.gate.errors import NotFoundError
 from fuseone.service.callers import SERVICE, Caller
 from fuseone.service.core import Service
 from fuseone.service.erasure.scanning import scan
@@ -24,13 +26,33 @@ from fuseone.trail.values import Json
 FORMAT = 1
 
 
+async def subject_runs(
+    service: Service, who: Caller, subject: str, also_runs: Iterable[str] = ()
+) -> dict[str, Why]:
+    """The runs that an access request would export."""
+    who.require_everywhere("auditor")
+    return await Scope(service.reports).about(subject_digest(service.keys, subject), also_runs)
+
+
+async def other_subjects(
+    service: Service, who: Caller, subject: str, runs: Iterable[str]
+) -> Counter[str]:
+    """How many others each run is tagged with."""
+    who.require_everywhere("auditor")
+    return await count_other_subjects(service.reports, runs, subject_digest(service.keys, subject))
+
+
 async def export_subject(
     service: Service, who: Caller, request: AccessRequest
 ) -> AsyncGenerator[bytes]:
     """Seals the export, and returns the chunks of one JSON document."""
     who.require_everywhere("auditor")
     digest = subject_digest(service.keys, request.subject)
-    runs = await Scope(service.reports).about(digest)
+    for run in (
+        set(request.also_runs) - (await read_states(service.reports, request.also_runs)).keys()
+    ):
+        raise NotFoundError("run_not_found", f"There is no run {run}.")
+    runs = await subject_runs(service, who, request.subject, request.also_runs)
 
     async def operation(work: UnitOfWork, chain: Draft) -> dict[str, object]:
         step = chain.seal(SubjectExported(tuple(runs), chain.keep_text("reason", request.reason)))
@@ -69,7 +91,7 @@ async def _describe_run(service: Service, run: str, why: Why, digest: str) -> di
         "agent": state.agent,
         "started_at": to_time(state.started_ms),
         "why": why,
-        "other_subjects": await count_other_subjects(service.reports, run, digest),
+        "other_subjects": (await count_other_subjects(service.reports, [run], digest))[run],
         "erased": [
             {"ref": step.data.ref, "at": to_time(step.at_ms), "ground": step.data.ground}
             for step in steps

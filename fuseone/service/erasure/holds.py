@@ -1,13 +1,14 @@
 """Legal holds, which stop both retention and erasure."""
 
 import secrets
+from collections.abc import Mapping
 
 from fuseone.gate.draft import Draft
 from fuseone.gate.errors import ConflictError, InvalidError, NotFoundError
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service, no_such_run
 from fuseone.service.erasure.receipts import is_step_number
-from fuseone.service.erasure.scope import Scope
+from fuseone.service.erasure.scope import Scope, whole
 from fuseone.service.erasure.views import (
     HoldFilter,
     LegalHoldList,
@@ -15,16 +16,19 @@ from fuseone.service.erasure.views import (
     NewLegalHold,
     Release,
 )
+from fuseone.service.evidence.damage import sound_acts
+from fuseone.service.evidence.log import require_visible
 from fuseone.service.runs.subjects import subject_digest
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.queries.erasure import not_erased
 from fuseone.store.queries.sql import add, get, put
-from fuseone.store.queries.steps import acts_at
 from fuseone.store.queries.subjects import Hold, find_holds
 from fuseone.store.tables import LegalHoldRow, RunRow
 from fuseone.trail.acts import LegalHoldPlaced, LegalHoldReleased
 from fuseone.trail.seal import Step, to_time
 from fuseone.trail.values import Json
+
+MOST_RUNS_LISTED = 500
 
 
 async def place_hold(service: Service, who: Caller, request: NewLegalHold) -> LegalHoldView:
@@ -88,26 +92,35 @@ async def _describe_all(service: Service, rows: list[LegalHoldRow]) -> list[Lega
         [Hold(r.id, r.run_id, r.subject) for r in rows if not r.released]
     )
     kept = set(await not_erased(service.reports, set[str]().union(*covered.values())))
-    steps = await acts_at(service.reports, [seq for row in rows for seq in (row.id, row.released)])
+    steps = await sound_acts(service, [seq for row in rows for seq in (row.id, row.released)])
     return [
-        _describe(
-            steps[row.id], steps.get(row.released), len(kept & covered.get(row.id, {}).keys())
-        )
-        for row in rows
+        _describe(row, steps, sorted(kept.intersection(covered.get(row.id, ())))) for row in rows
     ]
 
 
-def _describe(step: Step, released: Step | None, runs: int) -> LegalHoldView:
-    placed = step.data
+def _describe(
+    row: LegalHoldRow, steps: Mapping[int | None, Step], runs: list[str]
+) -> LegalHoldView:
+    step, released = steps.get(row.id), steps.get(row.released)
+    placed = step.data if step else LegalHoldPlaced("run" if row.run_id else "subject", row.run_id)
     assert isinstance(placed, LegalHoldPlaced)
     return LegalHoldView(
-        id=str(step.seq),
+        id=str(row.id),
         scope=placed.scope,
         run=placed.run,
         subject=placed.subject.ref if placed.subject else None,
         reason=placed.reason.ref if placed.reason else None,
-        placed_at=to_time(step.at_ms),
-        placed_by=step.actor,
-        released_at=to_time(released.at_ms) if released else None,
-        runs=runs,
+        placed_at=to_time(step.at_ms) if step else "",
+        placed_by=step.actor if step else "",
+        released_at=to_time(released.at_ms) if released else "" if row.released else None,
+        runs=len(runs),
+        run_ids=runs[:MOST_RUNS_LISTED],
+        damaged=not step or bool(row.released and not released),
     )
+
+
+async def holds_on(service: Service, who: Caller, run: str) -> list[int]:
+    """The holds in force that keep some of the run's content."""
+    await require_visible(service, who, run)
+    held = await Scope(service.reports).holds_over(whole({run: "named"}))
+    return next(iter(held.values()), [])

@@ -19,7 +19,11 @@ from fuseone.store.queries.content import count_items, still_stored
 from fuseone.store.queries.erasure import Target, add_erasure, add_targets, not_erased
 from fuseone.store.queries.runs import read_states
 from fuseone.store.queries.steps import step_at
-from fuseone.store.queries.subjects import content_of_released_holds, find_holds
+from fuseone.store.queries.subjects import (
+    content_of_released_holds,
+    count_other_subjects,
+    find_holds,
+)
 from fuseone.trail.acts import INSTALLATION, ErasureOrdered, ErasureScope
 from fuseone.trail.parts import contents_in
 
@@ -37,8 +41,9 @@ async def preview_erasure(service: Service, who: Caller, selection: Selection) -
     taken = {each.run: each.why for each in plan.targets if not each.ref}
     refs = await still_stored(database, [each.ref for each in plan.targets if each.ref])
     states, items = await read_states(database, taken), await count_items(database, taken)
+    others = await count_other_subjects(database, taken, plan.subject or "")
     runs = [
-        PreviewRun(id, state.agent, state.status, taken[id], items[id])
+        PreviewRun(id, state.agent, state.status, taken[id], items[id], others[id])
         for id, state in sorted(states.items())
         if not state.erased
     ]

@@ -9,9 +9,9 @@ from fuseone.service.core import Service
 from fuseone.service.erasure.scope import Scope
 from fuseone.service.erasure.views import ErasureFilter, ErasurePage, ErasureView, Receipt
 from fuseone.service.evidence import exports
+from fuseone.service.evidence.damage import broken, sound_acts
 from fuseone.store.queries.erasure import erasures_before, taken_so_far, targets_left
 from fuseone.store.queries.sql import get
-from fuseone.store.queries.steps import acts_at
 from fuseone.store.tables import ErasureRow
 from fuseone.trail.acts import INSTALLATION, ErasureCompleted, ErasureOrdered
 from fuseone.trail.seal import Step, to_time
@@ -24,12 +24,15 @@ is_step_number = re.compile(r"[1-9][0-9]{0,8}").fullmatch
 async def list_erasures(service: Service, who: Caller, query: ErasureFilter) -> ErasurePage:
     who.require_everywhere("auditor")
     rows = await erasures_before(service.reports, query.before, query.limit + 1)
-    steps = await acts_at(service.reports, [seq for row in rows for seq in (row.id, row.completed)])
-    views = [
-        await _describe(service, ErasureView, steps[row.id], steps.get(row.completed))
-        for row in rows[: query.limit]
-    ]
-    return ErasurePage(views, views[-1].id if len(rows) > query.limit else None)
+    steps = await sound_acts(service, [seq for row in rows for seq in (row.id, row.completed)])
+    page = ErasurePage([], str(rows[query.limit - 1].id) if len(rows) > query.limit else None)
+    for row in rows[: query.limit]:
+        if steps.keys() >= {row.id, row.completed or row.id}:
+            view = await _describe(service, ErasureView, steps[row.id], steps.get(row.completed))
+            page.erasures.append(view)
+        else:
+            page.damaged.append(str(row.id))
+    return page
 
 
 async def get_erasure(service: Service, who: Caller, id: str) -> Receipt:
@@ -37,7 +40,9 @@ async def get_erasure(service: Service, who: Caller, id: str) -> Receipt:
     row = await get(service.reports, ErasureRow, int(id)) if is_step_number(id) else None
     if row is None:
         raise NotFoundError("erasure_not_found", "There is no erasure with that id.")
-    steps = await acts_at(service.reports, [row.id, row.completed])
+    steps = await sound_acts(service, [row.id, row.completed])
+    if not steps.keys() >= {row.id, row.completed or row.id}:
+        raise broken(f"erasure {id}")
     completion = steps.get(row.completed)
     receipt = await _describe(service, Receipt, steps[row.id], completion)
     if completion and isinstance(completed := completion.data, ErasureCompleted):

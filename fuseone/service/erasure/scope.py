@@ -43,9 +43,9 @@ class Scope:
         tags = await subjects.tags(self._source, subjects=[subject])
         return await self._reach({tag.run: tag.why for tag in tags}, known)
 
-    async def about(self, subject: str) -> Runs:
+    async def about(self, subject: str, named: Iterable[str] = ()) -> Runs:
         """Without the runs that only may hold something of the subject's."""
-        reached = await self.of_subject(subject, {})
+        reached = await self.of_subject(subject, dict.fromkeys(named, "named"))
         return {run: why for run, why in sorted(reached.items()) if why not in MAY_HOLD}
 
     async def _reach(self, tagged: Runs, known: Mapping[str, Why] = {}) -> Runs:

@@ -14,6 +14,10 @@ _REF = r"^[!-~]+\.[0-9]{1,9}\.[a-z0-9_]+$"
 Subject = Annotated[str, matching(r"\S", "text that is not blank", 512)]
 Ref = Annotated[str, matching(_REF, "RUN.STEP.FIELD, such as `order-7.5.result`", 256)]
 Why = Literal["named", "tagged", "child", "successor", "parent", "recipient", "copy", "hold"]
+AlsoRuns = Annotated[
+    tuple[Id, ...],
+    Meta(max_length=MOST_NAMED_RUNS, description="The subject's runs that nobody tagged."),
+]
 ErasureStatus = Literal["under_way", "held", "completed"]
 
 
@@ -23,10 +27,7 @@ class Selection(Request):
     subject: Subject | None = None
     run: Id | None = None
     content: Ref | None = None
-    also_runs: Annotated[
-        tuple[Id, ...],
-        Meta(max_length=MOST_NAMED_RUNS, description="The subject's runs that nobody tagged."),
-    ] = ()
+    also_runs: AlsoRuns = ()
 
 
 class NewErasure(Selection, kw_only=True):
@@ -41,6 +42,7 @@ class PreviewRun(Struct):
     status: str
     why: Why
     items: int
+    other_subjects: int = 0  # how many others it is tagged with, who lose its content too
 
 
 class Preview(Struct):
@@ -79,6 +81,7 @@ class ErasureFilter(Request):
 class ErasurePage(Struct):
     erasures: list[ErasureView]
     next: str | None
+    damaged: list[str] = []  # the ids of others of this page, whose steps were altered or deleted
 
 
 class Search(Request):
@@ -127,6 +130,8 @@ class LegalHoldView(Struct):
     placed_by: str
     released_at: str | None
     runs: int  # how many it covers now
+    run_ids: list[str] = []  # the first 500 of them
+    damaged: bool = False  # its step was altered or deleted, so who and when are left empty
 
 
 class LegalHoldList(Struct):
@@ -136,6 +141,7 @@ class LegalHoldList(Struct):
 class AccessRequest(Request):
     subject: Subject
     reason: Reason
+    also_runs: AlsoRuns = ()
 
 
 class Backlog(Struct):

@@ -1,12 +1,14 @@
-"""Verifying the database, whole or one run. It reads one snapshot and writes nothing."""
+"""Verifying the database, whole or one run. It reads one snapshot."""
 
 from collections.abc import Callable
+from datetime import UTC, datetime
 from functools import partial
 
 from msgspec import Struct
 
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
+from fuseone.service.evidence.damage import note_report
 from fuseone.service.evidence.log import require_visible
 from fuseone.service.evidence.long_reads import long_read
 from fuseone.service.runs.subjects import subject_digest
@@ -31,23 +33,29 @@ class RunCheck(Struct):
     steps: int
     logged_steps: int  # how many of them `checkpoint` covers; the rest wait to be logged
     checkpoint: str | None  # the first signed note to cover them
+    faults: list[str] = []  # all that were found, up to 100; `fault` is the first
 
 
 async def verify_run(service: Service, who: Caller, run: str) -> RunCheck:
     """The run's chain, content and rows, and that its last head is under a signed checkpoint."""
     await require_visible(service, who, run)
-    report = Report()
+    report, began_at = Report(), datetime.now(UTC)
     async with service.reports.connection() as connection, one_view(connection):
         await _walk(connection, service.keys, report, lambda _steps: None).check(run)
         logged = await check_logged(connection, service.keys, run, report)
-    fault = str(report.faults[0]) if report.faults else None
-    return RunCheck(report.intact, fault, report.steps, logged, report.checkpoint)
+    await note_report(service, report, began_at, run)
+    faults = [str(fault) for fault in report.faults[:100]]
+    first = faults[0] if faults else None
+    return RunCheck(report.intact, first, report.steps, logged, report.checkpoint, faults)
 
 
 async def verify_everything(service: Service, who: Caller) -> Report:
     who.require_everywhere("auditor")
+    began_at = datetime.now(UTC)
     with long_read():
-        return await verify_database(service.database.url, service.keys)
+        report = await verify_database(service.database.url, service.keys)
+    await note_report(service, report, began_at)
+    return report
 
 
 async def verify_database(

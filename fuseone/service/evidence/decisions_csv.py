@@ -2,12 +2,14 @@
 
 from collections.abc import AsyncIterator
 
-from fuseone.gate.errors import ConflictError
+from fuseone.service.core import Service
+from fuseone.service.evidence.damage import note_damage
 from fuseone.service.reports.spreadsheets import csv_rows
+from fuseone.store.audit.steps import CheckedStep
 from fuseone.store.log.bundles import Advance
 from fuseone.trail.acts import ExportMade
 from fuseone.trail.kinds import GateDecided, RunStarted
-from fuseone.trail.seal import Step, read_step, to_time
+from fuseone.trail.seal import Step, to_time
 
 COLUMNS = (
     *("at", "run", "step", "agent", "actor", "id", "tool", "provider", "model"),
@@ -16,27 +18,28 @@ COLUMNS = (
 
 
 async def decisions_csv(
-    steps: AsyncIterator[list[tuple[str, int, bytes, bytes]]], made: ExportMade, advance: Advance
+    service: Service, steps: AsyncIterator[list[CheckedStep]], made: ExportMade, advance: Advance
 ) -> AsyncIterator[bytes]:
+    """Any damaged step may have been a decision of the period, so each has a row that says so."""
     yield csv_rows([COLUMNS])
     agent = ""
     async for page in steps:
         rows = []
-        for step in (_read(*row) for row in page if row[1] == 1 or b'"gate_decided"' in row[2]):
-            if isinstance(step.data, RunStarted):
-                agent = step.data.agent
+        for each in page:
+            if not (each.damage or each.seq == 1 or b'"gate_decided"' in each.body):
+                continue
+            step = each.read()
+            if each.seq == 1:
+                agent = step.data.agent if step and isinstance(step.data, RunStarted) else ""
+            if step is None:
+                said = {"run": each.run, "step": each.seq, "agent": agent, "verdict": "broken"}
+                said["code"] = f"step_{each.damage or 'altered'}"
+                rows.append(tuple(map(said.get, COLUMNS)))
             elif isinstance(step.data, GateDecided) and _is_within(to_time(step.at_ms), made):
                 rows.append(_row(step, step.data, agent))
+        await note_damage(service, page)
         advance(len(page))
         yield csv_rows(rows)
-
-
-def _read(run: str, seq: int, body: bytes, seal: bytes) -> Step:
-    try:
-        return read_step(body, seal)
-    except ValueError:
-        detail = f"Step {seq} of run {run} cannot be read. Run `fuseone verify`."
-        raise ConflictError("trail_broken", detail) from None
 
 
 def _is_within(at: str, made: ExportMade) -> bool:

@@ -122,7 +122,7 @@ async def _chunks(
                 selection = await _select(log, made, checkpoint.size)
                 advance = await _advancing(progress, selection, log)
                 if not isinstance(request, NewExport):
-                    chunks = decisions_csv(selection.steps(log, trail, False), made, advance)
+                    chunks = decisions_csv(service, selection.checked(log, trail), made, advance)
                 else:
                     header = _header(step, made, checkpoint.note)
                     chunks = Writer(log, checkpoint).export(

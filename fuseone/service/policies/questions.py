@@ -9,8 +9,9 @@ from msgspec import Struct
 from fuseone.gate.state import UNDECLARED, Approval
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
+from fuseone.service.evidence.damage import broken, read_places
 from fuseone.store.queries.facts import read_facts
-from fuseone.store.queries.steps import Place, latest_of_kind, steps_at
+from fuseone.store.queries.steps import Place, latest_of_kind
 from fuseone.trail.kinds import ApprovalRequested, GateDecided
 from fuseone.trail.seal import Step
 
@@ -106,22 +107,28 @@ async def rank_questions(
 async def _requests_since(service: Service, since_ms: int) -> AsyncIterator[list[Place]]:
     """Pages of the steps that asked a person, newest first."""
     before = None
-    while page := await latest_of_kind(service.reports, ApprovalRequested.kind, "", before, PAGE):
-        yield [(step.run, step.seq) for step in page if step.at_ms >= since_ms]
-        if page[-1].at_ms < since_ms:
-            return
-        before = (page[-1].run, page[-1].seq)
+    kind = ApprovalRequested.kind
+    while page := await latest_of_kind(service.reports, kind, "", before, PAGE, since_ms):
+        yield page
+        before = page[-1]
 
 
 async def _questions(
     service: Service, who: Caller, requests: list[Place], agent: str | None
 ) -> list[_Question]:
     found = await read_facts(service.reports, Approval, requests)
-    approvals = {(run.id, each.step): each for each, run in found if agent in (None, run.agent)}
+    approvals = {
+        (run.id, each.step): each
+        for each, run in found
+        if agent in (None, run.agent) and who.sees(run.agent)
+    }
     # The decision that asked is the step before the request.
     places = [(run, seq - 1) for run, seq in approvals]
     places += [(run, each.decided) for (run, _), each in approvals.items() if each.decided]
-    steps = {(s.run, s.seq): s.read() for s in await steps_at(service.reports, who, places)}
+    checked = await read_places(service, places)
+    steps = {place: step for place, each in checked.items() if (step := each.read())}
+    for run, _ in set(places) - steps.keys():
+        raise broken(f"run {run}")
     return [
         _question((run, seq), each, steps[run, seq - 1], steps.get((run, each.decided or 0)))
         for (run, seq), each in approvals.items()

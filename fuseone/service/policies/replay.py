@@ -18,17 +18,17 @@ from fuseone.policy.loading import compile_pack
 from fuseone.policy.model import Policy
 from fuseone.service.callers import SERVICE, Caller
 from fuseone.service.core import Service, is_run_id, no_such_run
+from fuseone.service.evidence.damage import broken, read_checked
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.keys import RunKey
 from fuseone.store.mirrors import decode_state
 from fuseone.store.queries.access import principal_names
 from fuseone.store.queries.content import read_items
 from fuseone.store.queries.runs import StoredRun, active_since, agents_with_runs, read_runs
-from fuseone.store.queries.steps import steps_up_to
 from fuseone.trail.acts import PolicyReplayed
 from fuseone.trail.digests import Digests
 from fuseone.trail.parts import Content
-from fuseone.trail.seal import Step, read_step, to_datetime, to_time
+from fuseone.trail.seal import Step, to_datetime, to_time
 from fuseone.trail.values import Json
 
 T = TypeVar("T")
@@ -193,13 +193,12 @@ async def _follow(service: Service, replay: Replay, batch: list[list[_Run]]) -> 
 
 async def _load_steps(service: Service, runs: Mapping[str, _Run]) -> dict[str, list[Step]]:
     """Up to the head that was read, since a run may go on meanwhile."""
-    rows = await steps_up_to(service.reports, {id: run.state.seq for id, run in runs.items()})
+    rows = await read_checked(service, [(id, 1, run.state.seq) for id, run in runs.items()])
     steps: dict[str, list[Step]] = {id: [] for id in runs}
-    async for id, _, body, seal in _paced(rows):
-        try:
-            steps[id].append(read_step(body, seal))
-        except ValueError:
-            raise _broken(id) from None
+    async for row in _paced(rows):
+        if not (step := row.read()):
+            raise broken(f"run {row.run}")
+        steps[row.run].append(step)
     return steps
 
 

@@ -8,7 +8,8 @@ from fuseone.gate.errors import InvalidError
 from fuseone.service.access.tokens import names_of
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
-from fuseone.store.queries.steps import latest_of_kind, steps_before
+from fuseone.service.evidence.damage import read_places
+from fuseone.store.queries.steps import Place, latest_of_kind
 from fuseone.trail.acts import INSTALLATION
 from fuseone.trail.seal import Step
 
@@ -19,6 +20,7 @@ _PLACE = re.compile(r"(?:([$A-Za-z0-9._:-]{1,128})\.([0-9]{1,9}))?")
 
 class AuditEvents(Struct):
     steps: list[Step]
+    damaged: list[Place]  # those of the page that were altered or deleted
     names: dict[str, str]  # of their actors, and of the principals that they speak of
     next: str | None  # give it as `before` for the next page
 
@@ -38,10 +40,16 @@ async def read_acts(service: Service, kind: str, before: str, run: str = "") -> 
     seq = int(place[2] or 2**31 - 1)
     if kind:
         start = (place[1], seq) if place[1] else None
-        rows = await latest_of_kind(service.reports, kind, run, start, PAGE + 1)
+        places = await latest_of_kind(service.reports, kind, run, start, PAGE + 1)
     else:
-        rows = await steps_before(service.reports, INSTALLATION, seq, PAGE + 1)
-    steps = rows[:PAGE]
+        newest = min(seq - 1, service.ledger.installation.seq)
+        places = [(INSTALLATION, each) for each in range(newest, 0, -1)[: PAGE + 1]]
+    checked = await read_places(service, places[:PAGE])
+    read = {each: checked[each].read() if each in checked else None for each in places[:PAGE]}
+    steps = [step for step in read.values() if step]
     people = {each for s in steps for each in (s.actor, getattr(s.data, "principal", s.actor))}
-    next = f"{steps[-1].run}.{steps[-1].seq}" if len(rows) > PAGE else None
-    return AuditEvents(steps, {id: id for id in people} | await names_of(service, people), next)
+    next = "{}.{}".format(*places[PAGE - 1]) if len(places) > PAGE else None
+    damaged = [each for each, step in read.items() if not step]
+    return AuditEvents(
+        steps, damaged, {id: id for id in people} | await names_of(service, people), next
+    )

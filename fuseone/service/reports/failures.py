@@ -6,15 +6,13 @@ from datetime import UTC, datetime, timedelta
 from msgspec import Struct
 
 from fuseone.gate.state import Question
-from fuseone.service.callers import READERS, SERVICE, Caller
+from fuseone.service.callers import READERS, Caller
 from fuseone.service.core import Service
-from fuseone.service.reports.trails import steps_at
+from fuseone.service.evidence.damage import read_places, sound_acts
 from fuseone.service.runs.halts import halts_in_force
 from fuseone.store.queries import health
 from fuseone.store.queries.facts import read_facts
-from fuseone.trail.acts import INSTALLATION
 from fuseone.trail.kinds import OutcomeUnknown
-from fuseone.trail.parts import Link
 from fuseone.trail.seal import Step, to_datetime
 
 HOURS_SHOWN = 24
@@ -67,7 +65,9 @@ async def failure_history(service: Service, who: Caller) -> FailureHistory:
 async def overdue_calls(service: Service, who: Caller) -> list[Overdue]:
     """The latest calls and turns that passed their deadline and are still unaccounted for."""
     who.require(*READERS)
-    steps = await health.latest_unknown_outcomes(service.reports, who, MOST_SHOWN)
+    latest = await health.latest_unknown_outcomes(service.reports, who, MOST_SHOWN)
+    checked = await read_places(service, latest)
+    steps = [step for each in latest if each in checked and (step := checked[each].read())]
     places = [(step.run, step.data.id) for step in steps if isinstance(step.data, OutcomeUnknown)]
     questions = await read_facts(service.reports, Question, places)
     return [
@@ -79,8 +79,6 @@ async def overdue_calls(service: Service, who: Caller) -> list[Overdue]:
     ]
 
 
-async def halt_steps(service: Service, who: Caller) -> list[Step]:
-    """The steps that set the halts in force, which say who did and when."""
-    places = [Link(INSTALLATION, int(halt.id)) for halt in halts_in_force(service, who)]
-    steps = await steps_at(service, SERVICE, places) if places else {}
-    return sorted(steps.values(), key=lambda step: step.seq)
+async def halt_steps(service: Service, who: Caller) -> dict[int | None, Step]:
+    """The steps that set the halts in force, which say who did and when, unless damaged."""
+    return await sound_acts(service, [int(halt.id) for halt in halts_in_force(service, who)])

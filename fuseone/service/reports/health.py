@@ -5,7 +5,6 @@ from typing import Literal
 
 from msgspec import Struct
 
-from fuseone.gate.describe import IDLE_AFTER_MS
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
 from fuseone.service.reports.workers import live_workers
@@ -53,10 +52,9 @@ class Health(Struct):
 
 async def get_health(service: Service, who: Caller) -> Health:
     now = datetime.now(UTC)
-    idle_since = now - timedelta(milliseconds=IDLE_AFTER_MS)
     counts: dict[str, int] = {}
     parked = 0
-    for is_parked, standing, count in await count_open(service.reports, who, now, idle_since):
+    for is_parked, standing, count in await count_open(service.reports, who, now):
         counts[standing] = counts.get(standing, 0) + count
         parked += count * is_parked
     workers = await live_workers(service)

@@ -1,22 +1,36 @@
 """Finding runs, newest first."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from time import time
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
 from fuseone.gate.describe import estimated_part, is_idle, summarise
 from fuseone.gate.requests import Id, Name, Request
 from fuseone.gate.state import RunState, Status
+from fuseone.gate.views import RunView
 from fuseone.service.callers import READERS, Caller
 from fuseone.service.core import Service, is_run_id
 from fuseone.service.runs.subjects import subject_digest
+from fuseone.store.queries.damage import broken_runs
+from fuseone.store.queries.happenings import blocked_or_refused
 from fuseone.store.queries.runs import RunSearch, find_runs
 from fuseone.trail.money import to_decimal
+from fuseone.trail.parts import Verdict
 from fuseone.trail.seal import to_time
 
 Moment = Annotated[datetime, Meta(tz=True)]
+Standing = Literal[
+    "waiting_for_person",
+    "waiting_for_provider",
+    "waiting_for_tool",
+    "sleeping",
+    "working",
+    "idle",
+    "overdue",
+]
 
 
 class RunFilter(Request):
@@ -31,6 +45,12 @@ class RunFilter(Request):
     since: Moment | None = None
     until: Moment | None = None
     search: Annotated[str, Meta(max_length=512)] | None = None  # the start of an id, or a subject
+    subject: Annotated[str, Meta(max_length=512)] | None = None
+    prefix: Id | None = None  # of the id
+    standing: Standing | None = None
+    verdict: Verdict | None = None  # with `rule`, `tool` and the times, it is of the same decision
+    happened_since: Moment | None = None
+    happened_until: Moment | None = None
     before: Annotated[Id, Meta(description="The `next` of the page before.")] | None = None
     limit: Annotated[int, Meta(ge=1, le=1000)] = 50
 
@@ -64,12 +84,23 @@ class RunPage(Struct):
 async def list_runs(service: Service, who: Caller, query: RunFilter) -> RunPage:
     who.require(*READERS)
     search = RunSearch(*(getattr(query, name, None) for name in RunSearch._fields))
-    if text := (query.search or "").strip():
+    if query.subject:
+        search = search._replace(subject=subject_digest(service.keys, query.subject), prefix=None)
+    elif text := (query.search or "").strip():
         prefix = text if is_run_id(text) else None
         search = search._replace(subject=subject_digest(service.keys, text), prefix=prefix)
     rows = await find_runs(service.reports, who, search, query.limit + 1)
     lines = [describe_line(state, int(time() * 1000)) for state in rows[: query.limit]]
     return RunPage(lines, lines[-1].id if len(rows) > query.limit else None)
+
+
+async def remarks_on(service: Service, runs: Sequence[RunLine | RunView]) -> dict[str, Any]:
+    """What a screen marks on runs besides their state: damage, and what was stopped in them."""
+    ended = [run.id for run in runs if run.status in ("finished", "failed", "cancelled")]
+    return {
+        "broken": await broken_runs(service.reports, [run.id for run in runs]),
+        "stopped": await blocked_or_refused(service.reports, ended),
+    }
 
 
 def describe_line(state: RunState, now_ms: int) -> RunLine:

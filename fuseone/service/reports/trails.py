@@ -4,7 +4,6 @@ Nothing here uses the Gate's connections. Only finding calls in doubt grows with
 """
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from time import time
 
 from msgspec import Struct
@@ -17,6 +16,7 @@ from fuseone.gate.views import ApprovalView, RunView
 from fuseone.policy.model import Policy
 from fuseone.service.callers import READERS, Caller
 from fuseone.service.core import Service, is_run_id, no_such_run
+from fuseone.service.evidence.damage import broken, read_checked, read_places
 from fuseone.service.evidence.log import require_visible
 from fuseone.service.reports.listing import RunLine, describe_line
 from fuseone.service.visibility import run_view
@@ -26,7 +26,7 @@ from fuseone.store.queries.content import kept_reasons, still_stored
 from fuseone.store.queries.facts import facts_after, read_facts
 from fuseone.trail import kinds
 from fuseone.trail.parts import Content, Link, contents_in
-from fuseone.trail.seal import Step, seal_of
+from fuseone.trail.seal import Step
 
 MOST_HOPS = 16  # from a tainted run back towards the first outside read
 FACTS_A_PAGE = 1000
@@ -44,26 +44,15 @@ class Entry(Struct):
     seq: int
     body: bytes  # empty where the row was deleted
     seal: bytes
-    step: Step | None  # absent where the bytes are no step
+    step: Step | None  # absent where it is damaged
     corrections: list[Step] = []
     erasures: dict[str, Step] = {}  # by the ref of each of its contents that is gone
     reason: str = ""  # of a decision or a stop, in words
     rule_version: str = ""  # of a decision: the policy in which its rule stands
 
     @property
-    def matches_seal(self) -> bool:
-        return seal_of(self.body) == self.seal
-
-    @property
     def contents(self) -> list[Content]:
         return list(contents_in(self.step.data)) if self.step else []
-
-
-def _readable(row: step_queries.StoredStep) -> Step | None:
-    """A trail that was tampered with must still be shown."""
-    with suppress(ValueError):
-        return row.read()
-    return None
 
 
 async def _drafts(service: Service, ids: Iterable[str]) -> list[Draft]:
@@ -99,14 +88,13 @@ async def read_overview(service: Service, who: Caller, id: str) -> Overview:
 
 
 async def _entries(service: Service, id: str, first: int, count: int) -> list[Entry]:
-    entries = {seq: Entry(seq, b"", b"", None) for seq in range(first, first + count)}
-    for row in await step_queries.steps_after(service.reports, id, first - 1, count):
-        if row.seq in entries:
-            entries[row.seq] = Entry(row.seq, row.body, row.seal, _readable(row))
+    steps = await read_checked(service, [(id, first, first + count - 1)])
+    entries = {each.seq: Entry(each.seq, each.body, each.seal, each.read()) for each in steps}
     remarks = (kinds.Correction, kinds.ContentErased)
-    for row in await step_queries.notable_steps(service.reports, id, *remarks, after=first):
-        if remark := _readable(row):
-            _attach(remark, entries)
+    later = await step_queries.notable_steps(service.reports, id, *remarks, after=first)
+    checked = await read_places(service, [(id, row.seq) for row in later])
+    for remark in filter(None, (each.read() for each in checked.values())):
+        _attach(remark, entries)
     await _show_kept_reasons(service, entries.values())
     return list(entries.values())
 
@@ -135,7 +123,7 @@ async def read_entries(service: Service, run: Draft, first: int, count: int) -> 
     """`run` comes from `read_overview`, which has checked that the caller may see it."""
     entries = await _entries(service, run.state.id, first, count)
     for entry in entries:
-        data = entry.step.data if entry.step and entry.matches_seal else None
+        data = entry.step.data if entry.step else None
         if isinstance(data, kinds.GateDecided):
             version = await _deciding_policy(service, data)
             entry.rule_version = version.digest
@@ -180,6 +168,8 @@ async def find_content(service: Service, who: Caller, ref: str) -> tuple[Entry, 
         raise missing from None
     await require_visible(service, who, id)
     for entry in await _entries(service, id, seq, 1) if 0 < seq < 2**31 else ():
+        if not entry.step:
+            raise broken(f"step {seq}, which holds this content,")
         for content in entry.contents:
             if content.ref == ref:
                 return entry, content
@@ -187,10 +177,10 @@ async def find_content(service: Service, who: Caller, ref: str) -> tuple[Entry, 
 
 
 async def steps_at(service: Service, who: Caller, places: Iterable[Link]) -> dict[Link, Step]:
-    """Leaves out those of runs that the caller may not see."""
+    """Leaves out those that are damaged, and those of runs that the caller may not see."""
     rows = await step_queries.steps_at(service.reports, who, [(p.run, p.step) for p in places])
-    steps = filter(None, map(_readable, rows))
-    return {Link(step.run, step.seq): step for step in steps}
+    checked = await read_places(service, [(row.run, row.seq) for row in rows])
+    return {Link(*place): step for place, each in checked.items() if (step := each.read())}
 
 
 async def trace_taints(

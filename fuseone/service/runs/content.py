@@ -1,6 +1,9 @@
 """Opening content: it takes a role and a reason, and is sealed before the value leaves."""
 
+import json
 import re
+from collections.abc import Sequence
+from typing import Any
 
 from msgspec import Raw, Struct
 
@@ -14,7 +17,7 @@ from fuseone.service.runs.reviewing import WHAT_APPROVERS_OPEN, may_open
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.contents import erasure_of, read_content
 from fuseone.store.queries.content import kept_reasons
-from fuseone.trail.acts import INSTALLATION
+from fuseone.trail.acts import INSTALLATION, ListOpened
 from fuseone.trail.kinds import ContentErased, ContentOpened
 from fuseone.trail.seal import to_time
 
@@ -51,6 +54,21 @@ async def open_content(service: Service, who: Caller, ref: str, request: Open) -
         return Opened(Raw(value))
 
     return await service.ledger.change(id, who.id, operation)
+
+
+async def open_listed(service: Service, who: Caller, refs: Sequence[str]) -> dict[str, Any]:
+    """The values of a page's items, by ref, under one sealed step. What is erased is left out."""
+    who.require_everywhere("auditor")
+
+    async def operation(work: UnitOfWork, chain: Draft) -> dict[str, Any]:
+        moved, values = await kept_reasons(work, list(refs)), {}
+        for ref in refs:
+            if value := await read_content(work, moved.get(ref, ref)):
+                values[ref] = json.loads(value)
+        chain.seal(ListOpened(tuple(moved.get(ref, ref) for ref in values)))
+        return values
+
+    return await service.act(who, operation)
 
 
 async def _holder(work: UnitOfWork, who: Caller, id: str) -> Draft:

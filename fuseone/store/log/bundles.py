@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import msgspec
 from psycopg.rows import TupleRow
 
+from fuseone.store.audit.steps import CheckedStep, walk_runs
 from fuseone.store.database import Connection, fetch
 from fuseone.store.keys import Keys
 from fuseone.store.log import tree
@@ -67,6 +68,15 @@ class Selection:
             return
         async for runs in self.runs(log):
             async for page in pages(trail, steps_query(SOME_RUNS, with_content), {"runs": runs}):
+                yield page
+
+    async def checked(self, log: Connection, trail: Connection) -> AsyncIterator[list[CheckedStep]]:
+        if self.everything:
+            async for page in walk_runs(trail, None):
+                yield page
+            return
+        async for runs in self.runs(log):
+            async for page in walk_runs(trail, runs):
                 yield page
 
     async def count_steps(self, log: Connection) -> int:

@@ -3,20 +3,15 @@
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlmodel import and_, case, col, delete, exists, func, or_, select, text
+from sqlmodel import col, delete, func, select, text
 
-from fuseone.gate.state import Question
 from fuseone.store.database import Source
-from fuseone.store.queries.facts import is_kind
-from fuseone.store.queries.runs import OPEN, has_tag
+from fuseone.store.queries.runs import OPEN, OUTCOME_UNKNOWN, has_tag, standing
 from fuseone.store.queries.sql import ago, among, every, execute, pick, put, rows
-from fuseone.store.queries.steps import IS_NOTABLE, STEP
+from fuseone.store.queries.steps import Place
 from fuseone.store.queries.visibility import Viewer, seen_by
-from fuseone.store.tables import FactRow, NotableRow, RunRow, WorkerRow
-from fuseone.trail.kinds import OutcomeUnknown, ProviderFailed
-from fuseone.trail.seal import Step, from_datetime, read_step
-
-_OUTCOME_UNKNOWN = and_(NotableRow.kind == OutcomeUnknown.kind, NotableRow.run_id == RunRow.id)
+from fuseone.store.tables import NotableRow, RunRow, WorkerRow
+from fuseone.trail.kinds import ProviderFailed
 
 
 class OpenCount(NamedTuple):
@@ -41,22 +36,8 @@ class HourCount(NamedTuple):
     failures: int
 
 
-async def count_open(
-    source: Source, who: Viewer, now: datetime, idle_since: datetime
-) -> list[OpenCount]:
-    late = select(FactRow.run_id).where(
-        col(FactRow.due_ms) <= from_datetime(now), is_kind(Question)
-    )
-    silent = exists().where(_OUTCOME_UNKNOWN, col(NotableRow.at) > RunRow.active_at)
-    overdue = or_(col(RunRow.id).in_(late), and_(has_tag("warning", "outcome_unknown"), silent))
-    standing = case(
-        (and_(RunRow.status == "running", overdue), "overdue"),
-        (col(RunRow.waits_for) == "sleep", "sleeping"),
-        (col(RunRow.waits_for).is_not(None), "waiting_for_" + col(RunRow.waits_for)),
-        (col(RunRow.active_at) < idle_since, "idle"),
-        else_="working",
-    )
-    found = pick(RunRow.status == "parked", standing, func.count())
+async def count_open(source: Source, who: Viewer, now: datetime) -> list[OpenCount]:
+    found = pick(RunRow.status == "parked", standing(now), func.count())
     found = found.where(among(RunRow.status, OPEN), seen_by(who))
     return await rows(source, OpenCount, found.group_by(text("1, 2")))
 
@@ -80,10 +61,12 @@ async def failures_by_hour(source: Source, who: Viewer, since: datetime) -> list
     return await rows(source, HourCount, found.group_by(text("1, 2, 3")))
 
 
-async def latest_unknown_outcomes(source: Source, who: Viewer, limit: int) -> list[Step]:
-    found = pick(*STEP).where(IS_NOTABLE, _OUTCOME_UNKNOWN, has_tag("warning", "outcome_unknown"))
+async def latest_unknown_outcomes(source: Source, who: Viewer, limit: int) -> list[Place]:
+    found = pick(NotableRow.run_id, NotableRow.seq).where(
+        OUTCOME_UNKNOWN, has_tag("warning", "outcome_unknown")
+    )
     found = found.where(seen_by(who)).order_by(col(NotableRow.at).desc())
-    return await rows(source, read_step, found.limit(limit))
+    return await execute(source, found.limit(limit))
 
 
 async def put_worker(source: Source, id: str, replica: str, report: dict[str, Any]) -> None:

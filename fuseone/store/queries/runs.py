@@ -1,21 +1,27 @@
 """Finding runs, and reading their states, outside any change."""
 
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from sqlalchemy import literal
-from sqlmodel import any_, col, func, or_, select, tuple_
+from sqlmodel import and_, any_, case, col, exists, func, or_, select, tuple_
 
-from fuseone.gate.state import RunState
+from fuseone.gate.describe import IDLE_AFTER_MS
+from fuseone.gate.state import Question, RunState
 from fuseone.store.database import Source
 from fuseone.store.mirrors import decode_state
+from fuseone.store.queries.facts import is_kind
+from fuseone.store.queries.happenings import has_step
 from fuseone.store.queries.sql import among, every, first, pick, rows
 from fuseone.store.queries.visibility import Viewer, seen_by
-from fuseone.store.tables import RunRow, SubjectRow
+from fuseone.store.tables import FactRow, NotableRow, RunRow, SubjectRow
 from fuseone.trail.acts import INSTALLATION
+from fuseone.trail.kinds import OutcomeUnknown
+from fuseone.trail.seal import from_datetime
 
 OPEN = ("running", "waiting", "parked")
+OUTCOME_UNKNOWN = and_(NotableRow.kind == OutcomeUnknown.kind, NotableRow.run_id == RunRow.id)
 STATES_A_QUERY = 500  # decoding more at once would hold up the Gate
 
 
@@ -40,6 +46,10 @@ class RunSearch(NamedTuple):
     tainted: bool | None = None
     since: datetime | None = None
     until: datetime | None = None
+    standing: str | None = None
+    verdict: str | None = None
+    happened_since: datetime | None = None
+    happened_until: datetime | None = None
     before: str | None = None  # the id of a run
     subject: str | None = None  # its digest
     prefix: str | None = None  # of the id
@@ -50,6 +60,23 @@ _STORED = pick(RunRow.id, RunRow.state, RunRow.key)
 
 def has_tag(kind: str, name: str) -> Any:
     return literal(f"{kind}:{name}") == func.any(RunRow.tags)
+
+
+def standing(now: datetime) -> Any:
+    """What an open run waits for. Runtime counts by this, and its lists filter by it."""
+    idle_since = now - timedelta(milliseconds=IDLE_AFTER_MS)
+    late = select(FactRow.run_id).where(
+        col(FactRow.due_ms) <= from_datetime(now), is_kind(Question)
+    )
+    silent = exists().where(OUTCOME_UNKNOWN, col(NotableRow.at) > RunRow.active_at)
+    overdue = or_(col(RunRow.id).in_(late), and_(has_tag("warning", "outcome_unknown"), silent))
+    return case(
+        (and_(RunRow.status == "running", overdue), "overdue"),
+        (col(RunRow.waits_for) == "sleep", "sleeping"),
+        (col(RunRow.waits_for).is_not(None), "waiting_for_" + col(RunRow.waits_for)),
+        (col(RunRow.active_at) < idle_since, "idle"),
+        else_="working",
+    )
 
 
 async def length_of(source: Source, who: Viewer, run: str) -> int | None:
@@ -109,10 +136,15 @@ async def find_runs(source: Source, who: Viewer, search: RunSearch, limit: int) 
     where += [has_tag(kind, name) for kind, name in tags.items() if name]
     where += [not search.since or started_at >= search.since]
     where += [not search.until or started_at < search.until]
+    if search.standing:
+        where += [among(RunRow.status, OPEN), standing(datetime.now(UTC)) == search.standing]
+    period = (search.happened_since, search.happened_until)
+    if search.verdict or any(period):
+        where.append(has_step(search.verdict, search.rule, search.tool, *period))
     if search.before:
         place = pick(started_at, id).where(id == search.before).correlate(None)
         where.append(tuple_(started_at, id) < place.scalar_subquery())
-    if search.subject:
+    if search.subject or search.prefix:
         tagged = select(SubjectRow.run_id).where(SubjectRow.subject == search.subject)
         begins = id.between(search.prefix, f"{search.prefix}~") if search.prefix else False
         where.append(or_(begins, id == any_(func.array(tagged.scalar_subquery()))))

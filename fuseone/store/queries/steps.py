@@ -1,18 +1,17 @@
 """Reading steps: by their place, or by kind through the index of notable ones."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlmodel import and_, col, select, true, tuple_
+from sqlmodel import and_, col, select, tuple_
 
 from fuseone.store.database import Source
-from fuseone.store.queries.sql import among, pick, rows, unnest
+from fuseone.store.queries.sql import among, execute, pick, rows, unnest
 from fuseone.store.queries.visibility import Viewer, seen_by
 from fuseone.store.tables import NotableRow, RunRow, StepRow
-from fuseone.trail.acts import INSTALLATION
 from fuseone.trail.parts import Data
-from fuseone.trail.seal import Step, read_step
+from fuseone.trail.seal import Step, read_step, to_datetime
 
 Place = tuple[str, int]  # a run, and the number of a step
 
@@ -46,33 +45,10 @@ async def step_at(source: Source, run: str, seq: int) -> Step | None:
     return next(iter(await rows(source, read_step, found)), None)
 
 
-async def acts_at(source: Source, seqs: Iterable[int | None]) -> dict[int | None, Step]:
-    """Steps of the installation's chain, by number."""
-    found = pick(*STEP).where(
-        StepRow.run_id == INSTALLATION, among(StepRow.seq, filter(None, seqs))
-    )
-    return {step.seq: step for step in await rows(source, read_step, found)}
-
-
-async def steps_before(source: Source, run: str, seq: int, limit: int) -> list[Step]:
-    """Newest first."""
-    found = pick(*STEP).where(StepRow.run_id == run, StepRow.seq < seq)
-    return await rows(source, read_step, found.order_by(col(StepRow.seq).desc()).limit(limit))
-
-
 async def steps_at(source: Source, who: Viewer, places: Iterable[Place]) -> list[StoredStep]:
     wanted = unnest("wanted", list(places), StepRow.run_id, StepRow.seq).c
     found = _STORED.where(StepRow.run_id == wanted.run_id, StepRow.seq == wanted.seq)
     return await rows(source, StoredStep, found.where(RunRow.id == wanted.run_id, seen_by(who)))
-
-
-async def steps_up_to(source: Source, heads: Mapping[str, int]) -> list[StoredStep]:
-    """Each run's steps in order, as far as its head."""
-    wanted = unnest("heads", list(heads.items()), RunRow.id, RunRow.seq)
-    chain = _STORED.where(StepRow.run_id == wanted.c.id, StepRow.seq <= wanted.c.seq)
-    trail = chain.order_by(col(StepRow.seq)).lateral()
-    found = pick(trail).select_from(wanted.join(trail, true()))
-    return await rows(source, StoredStep, found.order_by(trail.c.run_id, trail.c.seq))
 
 
 async def notable_steps(
@@ -92,10 +68,11 @@ def notable_place(place: Place) -> Any:
 
 
 async def latest_of_kind(
-    source: Source, kind: str, run: str, before: Place | None, limit: int
-) -> list[Step]:
+    source: Source, kind: str, run: str, before: Place | None, limit: int, since_ms: int = 0
+) -> list[Place]:
     """Newest first, on one run's chain or, if `run` is empty, on all."""
-    where: list[Any] = [IS_NOTABLE, NotableRow.kind == kind, not run or NotableRow.run_id == run]
+    where: list[Any] = [NotableRow.kind == kind, not run or NotableRow.run_id == run]
+    where.append(NotableRow.at >= to_datetime(since_ms))
     if before:  # the time alone is said too, since that is what the index holds
         at = select(NotableRow.at).where(NotableRow.run_id == before[0])
         at = at.where(NotableRow.seq == before[1]).correlate(None)
@@ -103,5 +80,7 @@ async def latest_of_kind(
             NotableRow.at <= at.scalar_subquery(),
             tuple_(*NOTABLE_ORDER) < notable_place(before),
         ]
-    found = pick(*STEP).where(*where).order_by(*[each.desc() for each in NOTABLE_ORDER])
-    return await rows(source, read_step, found.limit(limit))
+    found = pick(NotableRow.run_id, NotableRow.seq).where(*where)
+    return await execute(
+        source, found.order_by(*[each.desc() for each in NOTABLE_ORDER]).limit(limit)
+    )

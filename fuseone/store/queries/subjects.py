@@ -1,5 +1,6 @@
 """The indexes that say whose content is where: subjects, links between runs, copies and holds."""
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -60,9 +61,10 @@ async def add_traces(source: Source, traces: list[Tag]) -> None:
     await execute(source, added.on_conflict_do_update(index_elements=key, set_=why))
 
 
-async def count_other_subjects(source: Source, run: str, subject: str) -> int:
-    others = select(func.count()).where(SubjectRow.run_id == run, SubjectRow.subject != subject)
-    return (await every(source, others))[0]
+async def count_other_subjects(source: Source, runs: Iterable[str], subject: str) -> Counter[str]:
+    others = pick(SubjectRow.run_id, func.count()).group_by(SubjectRow.run_id)
+    others = others.where(among(SubjectRow.run_id, runs), col(SubjectRow.subject) != subject)
+    return Counter(dict(await execute(source, others)))
 
 
 async def derived_from(source: Source, runs: Iterable[str]) -> list[Derived]:

@@ -1,0 +1,49 @@
+"""Whatever shows a step reads it here, and damage that anything finds is kept for all to show."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from fuseone.gate.errors import ConflictError
+from fuseone.service.core import Service
+from fuseone.store.audit.steps import CheckedStep, Span, read_spans
+from fuseone.store.queries.damage import forget_broken, note_broken
+from fuseone.store.queries.steps import Place
+from fuseone.trail.acts import INSTALLATION
+from fuseone.trail.seal import Step
+from fuseone.verifier.report import Report
+
+
+async def note_damage(service: Service, steps: Sequence[CheckedStep]) -> None:
+    found = {s.run: f"step {s.seq} was {s.damage}" for s in reversed(steps) if s.damage}
+    await note_broken(service.reports, found)
+
+
+async def note_report(
+    service: Service, report: Report, began_at: datetime, run: str | None = None
+) -> None:
+    """A verification of that run, or of all, replaces what was found before it began."""
+    found = {f.run: f"step {f.step}: {f.problem}" for f in reversed(report.faults) if f.run}
+    await forget_broken(service.reports, began_at, run)
+    await note_broken(service.reports, found)
+
+
+async def read_checked(service: Service, spans: Sequence[Span]) -> list[CheckedStep]:
+    steps = await read_spans(service.reports, spans)
+    await note_damage(service, steps)
+    return steps
+
+
+async def read_places(service: Service, places: Iterable[Place]) -> dict[Place, CheckedStep]:
+    steps = await read_checked(service, [(run, seq, seq) for run, seq in set(places)])
+    return {(step.run, step.seq): step for step in steps}
+
+
+async def sound_acts(service: Service, seqs: Iterable[int | None]) -> dict[int | None, Step]:
+    """Those of these steps of the installation's chain that are not damaged."""
+    steps = await read_places(service, [(INSTALLATION, seq) for seq in seqs if seq])
+    return {seq: step for (_, seq), each in steps.items() if (step := each.read())}
+
+
+def broken(what: str) -> ConflictError:
+    detail = f"The record of {what} is broken: a step was altered or deleted. Run `fuseone verify`."
+    return ConflictError("record_broken", detail)
