@@ -51,10 +51,17 @@ class Gate:
         return self._driven(show_run(self._connection, run), conduct)
 
     def join(
-        self, agent: str, run: str, workspace: str | None = None, **conduct: Unpack[Conduct]
+        self,
+        agent: str,
+        run: str,
+        workspace: str | None = None,
+        *,
+        context: Mapping[str, object] | None = None,
+        **conduct: Unpack[Conduct],
     ) -> Run:
         """Attaches to the agent's run with this id, which is started if nobody has yet."""
-        return self._driven(join_run(self._connection, agent, run, workspace), conduct)
+        view = join_run(self._connection, agent, run, workspace, exact(context or {}))
+        return self._driven(view, conduct)
 
     def _agent(self, name: str, run: str | None = None) -> AgentView:
         return describe_agent(self._connection, name, run)

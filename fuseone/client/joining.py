@@ -17,13 +17,20 @@ def show_run(connection: Connection, run: str) -> RunView:
     return RunView._read(connection.get(route("runs", run)))
 
 
-def join_run(connection: Connection, agent: str, run: str, workspace: str | None) -> RunView:
-    opening = {"agent": agent, "id": run, **({"workspace": workspace} if workspace else {})}
+def join_run(
+    connection: Connection, agent: str, run: str, workspace: str | None, context: Body | None = None
+) -> RunView:
+    given = {"workspace": workspace, "context": context}
+    opening = {"agent": agent, "id": run, **{name: each for name, each in given.items() if each}}
     try:
         return start_run(connection, opening)
     except RequestError as error:
         if error.code != "run_exists":
             raise
+        if context:  # going on could lend this caller another's rights
+            raise FuseOneError(
+                f"run {run!r} was started with another context or workspace"
+            ) from None
     view = show_run(connection, run)
     if view.agent != agent:
         raise FuseOneError(f"run {run!r} belongs to the agent {view.agent!r}, not to {agent!r}")

@@ -106,9 +106,9 @@ class RunContent:
         if known is None:
             return None
         self.steps.append(known.step)
-        self._bytes[known.step] = known.size
         if known.unreadable:
             raise UnreadableError(known.unreadable)
+        self._bytes[known.step] = known.size
         if sum(self._bytes.values()) > MAX_LOOKED_UP_BYTES:
             raise UnreadableError("record_oversized")
         stored = self._facts.content(f"{state.id}.{known.step}.result", state)

@@ -13,7 +13,7 @@ from psycopg.rows import TupleRow
 from fuseone.gate.content_cache import ContentCache
 from fuseone.gate.draft import Draft, split_ref
 from fuseone.gate.limits import Share
-from fuseone.gate.state import CONTENT, Fact, Facts, RunState, StoredContent
+from fuseone.gate.state import CONTENT, Fact, Facts, KnownRecord, RunState, StoredContent
 from fuseone.policy.model import Policy
 from fuseone.store import mirrors
 from fuseone.store.append.counts import load_counts
@@ -27,6 +27,7 @@ from fuseone.trail.values import Json
 
 _steps, _content_bytes = attrgetter("steps"), attrgetter("content_bytes")
 
+PREFETCHED_BYTES = 64 * 1024
 _CONTENTS = """
     SELECT wanted.seq, wanted.field, ciphertext
     FROM unnest(%s::integer[], %s::text[]) AS wanted (seq, field), LATERAL (
@@ -44,6 +45,15 @@ class Known(Struct):
     facts: dict[str, Fact | None]
     shared: bool = False  # another process writes to it too, so it is cheaper to read than to guess
     contents: dict[str, StoredContent | None] | None = None  # those loaded with it
+
+
+def _contents_wanted(run: str, keys: Collection[str], facts: dict[str, Fact | None]) -> list[str]:
+    """Fetching records' small results at once saves an attempt that would only ask for them."""
+    refs = {key[1:] for key in keys if key[0] == CONTENT}
+    for fact in facts.values():
+        if type(fact) is KnownRecord and fact.size <= PREFETCHED_BYTES:
+            refs.add(f"{run}.{fact.step}.result")
+    return list(refs)
 
 
 class EpochMovedError(Exception):
@@ -175,7 +185,7 @@ class UnitOfWork:
                 }
                 known = Known(mirrors.decode_state(state), self._key(id, wrapped), facts)
                 self.known[id] = known
-                if refs := [key[1:] for key in keys if key[0] == CONTENT]:
+                if refs := _contents_wanted(id, keys, facts) if keys else None:
                     known.contents = await self._load_contents(known, refs)
 
     async def _load_contents(self, run: Known, refs: list[str]) -> dict[str, StoredContent | None]:
