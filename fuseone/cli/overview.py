@@ -2,10 +2,17 @@
 
 import ast
 from importlib.resources import files
+from importlib.util import find_spec
 
 import click
 
 from fuseone.cli import COMMANDS
+
+_IS_LIGHT = find_spec("fuseone.server") is None
+_THE_REST = (
+    "This is fuseone-client. For the server and its commands:\n"
+    "pip uninstall fuseone-client && pip install fuseone"
+)
 
 
 def _summaries() -> list[click.Command]:
@@ -17,7 +24,21 @@ def _summaries() -> list[click.Command]:
     ]
 
 
-@click.group(commands=_summaries(), context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="fuseone")
+class _Overview(click.Group):
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if _IS_LIGHT and args[0] not in self.commands:
+            ctx.fail(f"No such command {args[0]!a}. {_THE_REST}")
+        return super().resolve_command(ctx, args)
+
+
+@click.group(
+    cls=_Overview,
+    commands=_summaries(),
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog=f"\b\n{_THE_REST}" if _IS_LIGHT else None,
+)
+@click.version_option(package_name="fuseone-client" if _IS_LIGHT else "fuseone")
 def command() -> None:
     """A policy Gate and sealed audit trail for AI agents."""

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypedDict, Unpack
+from typing import Any, NamedTuple, TypedDict
 
 from fuseone.client.asynchronous import AsyncRun
 from fuseone.client.errors import ApprovalPendingError
@@ -62,9 +62,13 @@ class Adapter:
         model: str,
         prompt: "PromptSizes",
         max_output_tokens: int | None,
-        **given: Unpack[TurnOptions],
+        *,
+        retrying: bool = False,
+        may_wait: bool = True,
     ) -> "ModelTurn":
-        options = TurnOptions(prompt=prompt.composition, retrying=self.retrying) | given
+        options = TurnOptions(prompt=prompt.composition, retrying=self.retrying or retrying)
+        if not may_wait:
+            options["wait_s"] = 0
         if self.participant:
             options["participant"] = self.participant
         # With no bound on the output, the agent's `allowance` is the better guess.

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar, Unpack
+from typing import Any, TypeVar, Unpack, cast
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langchain_core.language_models import BaseChatModel, LanguageModelInput
@@ -149,7 +149,9 @@ class GateMiddleware(AgentMiddleware):
         parts = ((m.name if isinstance(m, ToolMessage) else None, m.content) for m in messages)
         most = known.get("ls_max_tokens")
         prompt = PromptSizes(instruction, parts)
-        turn = _pausing(lambda: self._adapter.ask_turn(provider, name, prompt, most, wait_s=0), {})
+        turn = _pausing(
+            lambda: self._adapter.ask_turn(provider, name, prompt, most, may_wait=False), {}
+        )
         setting = "max_output_tokens" if hasattr(model, "max_output_tokens") else "max_tokens"
         return turn, {setting: turn.output_cap} if turn.output_cap else {}
 
@@ -196,12 +198,12 @@ def _report_call(call: Call, output: ToolOutput) -> None:
         call.report(output.content)
 
 
-def _asking_for_usage(model: Any) -> Any:
+def _asking_for_usage(model: T) -> T:
     """An OpenAI-compatible model at another address streams no usage unless it is asked to."""
     if isinstance(model, RunnableBinding):
-        return model.model_copy(update={"bound": _asking_for_usage(model.bound)})
+        return cast(T, model.model_copy(update={"bound": _asking_for_usage(model.bound)}))
     if isinstance(model, BaseChatModel) and getattr(model, "stream_usage", True) is None:
-        return model.model_copy(update={"stream_usage": True})
+        return cast(T, model.model_copy(update={"stream_usage": True}))
     return model
 
 

@@ -80,7 +80,7 @@ def reprice(step: Settlement, question: Question, old: Rates, new: Rates) -> Set
     """A recorded step at a draft's rates and hold. Where the draft changes neither, the recorded
     cost stands, even if an earlier release worked it out differently."""
     if isinstance(step, OutcomeUnknown):
-        return settle_overdue(step.id, question, new)
+        return settle_overdue(step.id, question, new)  # type: ignore[return-value]
     if step.usage is None:
         return step
     drafted = _charged(step, question, new)

@@ -191,7 +191,7 @@ def _turns_away(status: int, request: Message, answer: Message | None) -> bool:
     # A server may give one of these two for an error that a tool raised, with the request's id.
     if answer is None or answer["id"] != request.get("id"):
         return True
-    code, said = answer["error"]["code"], answer["error"]["message"].lower()
+    code, said = int(answer["error"]["code"]), str(answer["error"]["message"]).lower()
     if messages.is_stateless(request):
         return code == messages.HEADER_MISMATCH
     return code != messages.METHOD_NOT_FOUND if status == 404 else "session" in said

@@ -99,7 +99,8 @@ class ModelTurn {
   async send<T>(request: (params: Params) => PromiseLike<T>): Promise<T> {
     const { params } = this.wrapped;
     const { decision, signal } = this.turn;
-    const most = Math.min(params.maxOutputTokens ?? Infinity, decision.max_output_tokens ?? Infinity);
+    const cap = decision.max_output_tokens ?? Infinity;
+    const most = Math.min(params.maxOutputTokens ?? Infinity, cap);
     try {
       return await request({
         ...params,
@@ -162,7 +163,8 @@ class ModelTurn {
   }
 
   #metering(answer: Answer): UsageOptions {
-    const about = { servedModel: answer.response?.modelId, providerTools: this.#providerTools(answer) };
+    const providerTools = this.#providerTools(answer);
+    const about = { servedModel: answer.response?.modelId, providerTools };
     const { inputTokens: input, outputTokens: output, raw = {} } = answer.usage;
     if (!input.total && !output.total) {
       const prompt = tokensIn(this.wrapped.params.prompt);
@@ -226,14 +228,14 @@ function watched(stream: Stream, turn: ModelTurn): Stream {
       else if (part.type === "error") failure = part.error;
       else if (part.type === "finish") {
         Object.assign(answer, { usage: part.usage, finishReason: part.finishReason });
-        const failed = failure ?? (part.finishReason.unified === "error" ? "It failed." : undefined);
-        await (failed === undefined ? (ended ??= turn.report(answer)) : breakOff(failed));
+        if (part.finishReason.unified === "error") failure ??= "The answer ended in an error.";
+        await (failure === undefined ? (ended ??= turn.report(answer)) : breakOff(failure));
       }
       controller.enqueue(part);
     },
     async cancel(reason) {
-      const leaving = breakOff(new DOMException(asText(reason ?? "Its reader left."), "AbortError"));
-      await Promise.all([leaving, reader.cancel(reason)]);
+      const left = new DOMException(asText(reason ?? "Its reader left."), "AbortError");
+      await Promise.all([breakOff(left), reader.cancel(reason)]);
     },
   });
 }

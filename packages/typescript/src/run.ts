@@ -106,7 +106,10 @@ export class Run {
   /** Asks whether a model request may be sent, and throws a `RefusedError` if it may not. */
   async turn(provider: string, model: string, options: TurnOptions = {}): Promise<Turn> {
     const { estimate: given, participant } = options;
-    const estimate = given && { input_tokens: given.inputTokens, output_tokens: given.outputTokens };
+    const estimate = given && {
+      input_tokens: given.inputTokens,
+      output_tokens: given.outputTokens,
+    };
     const question = { provider, model, estimate, participant };
     return new Turn(await this.#questions.release("turns", question, this.#waiting(options)));
   }
