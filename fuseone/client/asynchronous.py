@@ -201,9 +201,17 @@ class AsyncGate(_Twin[Gate]):
         return Pending(lambda: AsyncRun(self.blocking.attach(run, **conduct)))
 
     def join(
-        self, agent: str, run: str, workspace: str | None = None, **conduct: Unpack[Conduct]
+        self,
+        agent: str,
+        run: str,
+        workspace: str | None = None,
+        *,
+        context: Mapping[str, object] | None = None,
+        **conduct: Unpack[Conduct],
     ) -> Pending[AsyncRun]:
-        return Pending(lambda: AsyncRun(self.blocking.join(agent, run, workspace, **conduct)))
+        return Pending(
+            lambda: AsyncRun(self.blocking.join(agent, run, workspace, context=context, **conduct))
+        )
 
     _agent = _awaitable(Gate._agent)
     close = _awaitable(Gate.close)

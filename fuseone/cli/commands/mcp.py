@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 import click
+import msgspec
 
 from fuseone.cli.options import host_and_port, listening
 from fuseone.client.asynchronous import AsyncGate
@@ -29,6 +30,13 @@ _FOLDER = click.Path(exists=True, file_okay=False)
 )
 @click.option("--alone", is_flag=True, help="Share no run with the agent's other proxies.")
 @click.option("--workspace", type=_FOLDER, help="What $workspace means. Default: this folder.")
+@click.option(
+    "--context",
+    metavar="JSON",
+    envvar="FUSEONE_CONTEXT",
+    show_envvar=True,
+    help="An object that conditions see as `context`, such as who the user is.",
+)
 @click.option("--base", type=_FOLDER, help="Where the server starts relative paths from.")
 @click.option("--prefix", default="", help="Goes before each tool's name in the policy.")
 @click.option(
@@ -57,6 +65,7 @@ def command(
     run: str | None,
     alone: bool,
     workspace: str | None,
+    context: str | None,
     base: str | None,
     prefix: str,
     wait_s: int,
@@ -82,7 +91,9 @@ def command(
         raise click.UsageError("--header is for a server at a URL.")
     logging.basicConfig(format="%(message)s")
     try:
-        shared = SharedRun(AsyncGate(), agent, run, _workspace(workspace), alone=alone)
+        shared = SharedRun(
+            AsyncGate(), agent, run, _workspace(workspace), alone=alone, context=_context(context)
+        )
         start = str(Path(base).absolute()) if base else None
         terms = Terms(shared, prefix, wait_s, start, local=not target.is_remote)
         asyncio.run(_serve(target, terms, listen, run_per_session))
@@ -109,6 +120,13 @@ async def _listen(target: Target, terms: Terms, address: str, run_per_session: b
     with listening(address) as (listener, url):
         click.echo(f"Listening on {url}{PATH}", err=True)
         await serve_http(target, terms, listener, secret, run_per_session)
+
+
+def _context(text: str | None) -> dict[str, object] | None:
+    try:
+        return msgspec.json.decode(text, type=dict[str, object]) if text else None
+    except msgspec.DecodeError as error:
+        raise click.UsageError(f"--context takes a JSON object: {error}") from None
 
 
 def _workspace(given: str | None) -> str | None:

@@ -9,7 +9,7 @@ import asyncio
 import fcntl
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
@@ -61,9 +61,17 @@ class SharedRun:
     """Joined on first use, so that a Gate which is down costs calls and not the connection."""
 
     def __init__(
-        self, gate: AsyncGate, agent: str, run: str | None, workspace: str | None, *, alone: bool
+        self,
+        gate: AsyncGate,
+        agent: str,
+        run: str | None,
+        workspace: str | None,
+        *,
+        alone: bool,
+        context: Mapping[str, object] | None = None,
     ) -> None:
         self._gate, self._agent, self.workspace = gate, agent, workspace
+        self._context = context
         self._peers = None if run or alone else Peers(gate.url, agent)
         self._named = bool(run)
         self.id = run or (self._peers.run if self._peers else f"mcp-{fresh_id()}")
@@ -72,7 +80,9 @@ class SharedRun:
 
     def another(self, run: str | None) -> "SharedRun":
         """For one client: the run with this id, or else one of its own."""
-        return SharedRun(self._gate, self._agent, run, self.workspace, alone=run is None)
+        return SharedRun(
+            self._gate, self._agent, run, self.workspace, alone=run is None, context=self._context
+        )
 
     async def join(self) -> tuple[AsyncRun, AgentView]:
         if self._joined is None:
@@ -82,7 +92,7 @@ class SharedRun:
         return self._joined
 
     async def _join(self) -> tuple[AsyncRun, AgentView]:
-        run = await self._gate.join(self._agent, self.id, self.workspace)
+        run = await self._gate.join(self._agent, self.id, self.workspace, context=self._context)
         self._joined = run, await self._gate._agent(self._agent, self.id)
         return self._joined
 
