@@ -15,6 +15,7 @@ PARTS = (
     "py.typed",
     "client",
     "cli/__init__.py",
+    "cli/options.py",
     "cli/overview.py",
     "cli/commands/__init__.py",
     "cli/commands/hook.py",

@@ -134,9 +134,11 @@ def test_the_model_is_told_of_a_block_a_repeat_and_a_write_in_doubt(agent, strea
 @pytest.mark.parametrize(("answer", "ran"), [("approve", ["pay 5"]), ("refuse", [])])
 def test_an_ask_waits_for_a_person(agent, site, streams, answer, ran):
     agent.start([("pay", 5)], "Done.", streams=streams)
-    site.answer(site.pending(agent.id), answer)
+    decision = {"decision": answer, "tell": "Only this once."}
+    site.admin.post(f"/v1/approvals/{site.pending(agent.id)}", json=decision)
 
     assert agent.end() == {"ran": ran, "text": "Done."}
+    assert str(agent.provider.requests[-1].body).count("Only this once.") == 1
 
 
 def test_past_its_wait_the_model_gets_the_link_and_the_run_stays_open(agent):

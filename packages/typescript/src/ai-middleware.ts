@@ -18,6 +18,7 @@ type Stream = Awaited<ReturnType<Wrapped["doStream"]>>["stream"];
 
 const CHARACTERS_PER_TOKEN = 3; // fewer than most text has, so that a hold errs on the high side
 const MAX_PROVIDER_TOOLS = 32;
+const MAX_TOLD = 10;
 const READS_NOTHING = /^(image_generation|tool_search|advisor)/; // every other may read outside
 const NEVER_SENT = /ECONNREFUSED|ENOTFOUND|EAI_AGAIN|CONNECT_TIMEOUT|LoadAPIKey|InvalidPrompt/;
 const PROVIDER_CODES: Record<number, string> = {
@@ -66,6 +67,14 @@ function tokensIn(value: unknown): number {
   return Math.ceil(text.length / CHARACTERS_PER_TOKEN);
 }
 
+/** People's words join the model's instructions, since the SDK keeps no change to a request. */
+function withWords(prompt: Params["prompt"], told: string[]): Params["prompt"] {
+  if (!told.length) return prompt;
+  const at = Math.max(prompt.findIndex(({ role }) => role !== "system"), 0);
+  const words = { role: "system" as const, content: told.join("\n") };
+  return [...prompt.slice(0, at), words, ...prompt.slice(at)];
+}
+
 class ModelTurn {
   private constructor(
     private readonly run: Run,
@@ -104,6 +113,7 @@ class ModelTurn {
     try {
       return await request({
         ...params,
+        prompt: withWords(params.prompt, this.run.told.slice(-MAX_TOLD)),
         maxOutputTokens: most === Infinity ? undefined : most,
         abortSignal: params.abortSignal ? AbortSignal.any([params.abortSignal, signal]) : signal,
       });

@@ -11,6 +11,8 @@ export interface Decision {
   because: number[];
   reason: string;
   approval?: string;
+  /** What a person wrote for the model, with which `reason` also ends. */
+  tell?: string;
   /** The service ran the tool itself. */
   answered?: boolean;
   /** The result of the equal call that was already done. */

@@ -79,6 +79,7 @@ export async function poll<T>(
 /** The questions of one run. */
 export class Questions {
   readonly outbox: Outbox;
+  readonly told: string[] = [];
 
   constructor(
     private readonly connection: Connection,
@@ -95,6 +96,11 @@ export class Questions {
     for (;;) {
       signal?.throwIfAborted();
       const { decision, target } = await this.#ask(kind, question);
+      // A refused call's reason takes the place of its result, so the model reads it there.
+      if (decision.tell && (kind === "turns" || ["allow", "ask"].includes(decision.verdict))) {
+        const about = decision.code === "approved" ? `On approving ${question.tool}: ` : "";
+        this.told.push(about + decision.tell);
+      }
       if (decision.verdict === "allow" && !decision.answered) {
         if (!signal?.aborted) return { decision, target, connection, outbox };
         await outbox.send(`${target}/result`, UNUSED[kind]);

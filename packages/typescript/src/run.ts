@@ -69,6 +69,11 @@ export class Run {
     this.#patience = patience;
   }
 
+  /** What people wrote for the model, where no refusal carried it. The middleware passes it on. */
+  get told(): readonly string[] {
+    return this.#questions.told;
+  }
+
   /** Asks whether the tool may run, and throws a `RefusedError` if it may not. */
   async permit(tool: string, args: object, options: CallOptions = {}): Promise<Call> {
     const { key, subjects, participant, local } = options;
