@@ -82,8 +82,10 @@ def explain(
 ) -> str:
     """Why the Gate answered so. `later` is the policy that `tightened_by` names."""
     if decided.verdict == "park":
-        cited = state.stop if state.stop and state.stop.step in decided.because else None
-        stop = cited or Stop(decided.code, 0, ceiling=decided.ceiling)
+        stop = state.stop
+        causes_it = stop and stop.ceiling and stop.ceiling == decided.ceiling
+        if not (stop and (causes_it or stop.step in decided.because)):  # the run has gone on since
+            stop = Stop(decided.code, 0, ceiling=decided.ceiling)
         acts = "retries" if stop.code == "continuations_used" else "resumes"
         return f"{explain_stop(stop, state.id)} The run is parked until a person {acts} it."
     reason, it = REASONS.get(decided.code, decided.code), Explained(decided, state, policy, later)

@@ -39,7 +39,7 @@ agents:
       - {name: gather}
       - {name: enrich, optional: true}
       - {name: report}
-  thrifty: {tools: [lookup_order], ask_at: 0.01}
+  thrifty: {tools: [lookup_order], ask_at: 0.01, may_start: []}
 
 rules:
   large-refund:
@@ -47,6 +47,7 @@ rules:
     when: args.amount > 100
     then: block
     reason: Refunds over 100 go through finance.
+  four-eyes: {tools: [delete_account], when: has(args.company), then: ask, quorum: 2}
   watch-lookups: {tools: [lookup_order], when: has(args.all), then: ask, mode: monitor}
 
 budgets: {month: 5000}
@@ -169,6 +170,7 @@ def eventful(http, admin):
     ok(answer(admin, run.ask("refund", {"amount": 20})))
     run.report(run.ask("refund", {"amount": 20}, id="pay"), error={"code": "timeout"})
     ok(steered.post("calls/pay/outcome", happened=True))
+    ok(answer(admin, run.ask("delete_account", {"company": "Acme"})))
     ok(steered.post("roots", path="/srv/reports"))
     ok(steered.post("corrections", step=5, note="The usage was counted twice."), 201)
     message = run.steps("message_received")[0]["data"]["content"]["ref"]
@@ -212,6 +214,7 @@ def tell_all(http, admin):
     branched(http)
     eventful(http, admin)
     thrifty = Run.start(http, "thrifty", id="thrifty-1")
+    assert http.post("/v1/runs", json={"agent": "support", "parent": thrifty.id}).status_code == 403
     thrifty.turn(usage=USAGE)
     assert thrifty.ask_turn()["code"] == "threshold_reached"
     eventually(lambda: late.steps("outcome_unknown"))
