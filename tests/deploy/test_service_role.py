@@ -1,6 +1,7 @@
 """Production as deploy/ sets it up: roles.sql, then `migrate --grant`, then the service."""
 
 import os
+import re
 import subprocess
 
 import psycopg
@@ -27,7 +28,7 @@ def database(postgres):
     passwords = {"FUSEONE_OWNER_PASSWORD": "it's", "FUSEONE_SERVICE_PASSWORD": "other"}
     subprocess.run(
         [postgres_binaries() / "psql", "--quiet", postgres],
-        input=script.replace("DATABASE fuseone ", "DATABASE production ").encode(),
+        input=re.sub(r"(DATABASE |datname = ')fuseone\b", r"\1production", script).encode(),
         env=os.environ | passwords,
         check=True,
     )

@@ -25,8 +25,15 @@ agents:
   support: {tools: ["*"], unattended: write, memory: true, stages: [{name: one}, {name: two}]}
 """
 REFS = "SELECT run_id || '.' || seq || '.' || field FROM contents"
-# A principal's name is shown to people, and the others must be dates.
-NOT_CONTENT = {"NewToken.name", "Extent.from", "Extent.to", "NewExport.from", "NewExport.to"}
+# Names of principals and groups are shown to people, and the others must be dates.
+NOT_CONTENT = {
+    "NewToken.groups",
+    "NewToken.name",
+    "Extent.from",
+    "Extent.to",
+    "NewExport.from",
+    "NewExport.to",
+}
 
 
 def free_text(kind, path):
@@ -66,7 +73,7 @@ def drive(http, admin):
     """Every run here is about the subject MARKER."""
     about, path = {"subjects": [MARKER]}, f"/srv/{MARKER}"
     grants = [{"tool": "send", "equal": {"to": MARKER}}]
-    run = Run.start(http, input=MARKER, workspace=path, grants=grants, **about)
+    run = Run.start(http, input=MARKER, workspace=path, grants=grants, context={MARKER: 1}, **about)
     steered = run.through(admin)
     ok(run.post("grants", grants=grants))
     ok(run.post("messages", content=f"Write to 7731@example.com, {MARKER}", **about))
@@ -77,15 +84,16 @@ def drive(http, admin):
     run.report(run.ask("send", {"to": MARKER}, id="lost", key=MARKER), error=error)
     ok(steered.post("calls/lost/outcome", happened=True, note=MARKER))
     local = {"base": path, "resolved": {MARKER: [path], "path": [f"{path}/a"]}}
+    local |= {"folders": {"plans": [path]}, "links": {path: path}, "listings": {path: [MARKER]}}
     run.ask("write_file", {"path": "a"}, local=local)
     run.ask(MARKER.replace(" ", "_"))  # a tool that the model made up
-    ok(answer(admin, run.ask("refund", {"for": MARKER}), note=MARKER))
+    ok(answer(admin, run.ask("refund", {"for": MARKER}), note=MARKER, tell=MARKER))
     ok(steered.post("roots", path=path))
     turn = run.ask_turn(prompt={"tools": {MARKER: {"sent_bytes": 1}}})
     usage = {"input_tokens": 1, "output_tokens": 1, "note": MARKER}
     run.report_turn(turn, action="call", usage=usage, usage_format="anthropic", output=MARKER)
     run.report_turn(run.ask_turn(), error=error)
-    ok(steered.post("resume", note=MARKER))
+    ok(steered.post("resume", note=MARKER, tell=MARKER))
     ok(run.post("stages/one", note=MARKER))
     ok(steered.post("corrections", step=1, note=MARKER), 201)
     ok(admin.post(f"/v1/content/{run.id}.1.input/open", json={"reason": MARKER}))
@@ -93,6 +101,27 @@ def drive(http, admin):
     ok(Run(http, ok(run.post("successor", workspace=path), 201)["id"]).post("fail", reason=MARKER))
     ok(Run.start(http, **about).post("cancel", reason=MARKER))
     ok(Run.start(http, **about).post("finish", answer=MARKER))
+
+
+def converse(http):
+    """As the model gateway would: a conversation, and a branch of it that names no subject."""
+    about, said = {"subjects": [MARKER], "context": {"who": MARKER}}, [{"text": MARKER}]
+    turn = {"agent": "support", "provider": "anthropic", "model": "m"}
+    prompt = {"tools": {MARKER: {"sent_bytes": 1}}}
+    asked = turn | about | {"id": "talk", "history": ["m1"], "contents": said, "prompt": prompt}
+    begun = ok(http.post("/v1/conversations/turns", json=asked))
+    run, usage = Run(http, begun["run"]), {"input_tokens": 1, "output_tokens": 1, "note": MARKER}
+    call = {"id": "c", "name": "1", "tool": "lookup", "arguments": json.dumps({"for": MARKER})}
+    given = about | {"output": MARKER, "outside": MARKER, "tools": MARKER, "tools_digest": "1"}
+    given |= {"history": ["m1"], "answer": ["c1"], "position": begun["position"]}
+    result = {"action": "call", "usage": usage, "output": MARKER}
+    ok(run.post("turns/talk/answer", result=result, calls=[call], **given))
+    failed = {"error": {"code": MARKER, "message": MARKER, "retrying": True}}
+    wrong = call | {"id": "d", "tool": MARKER}
+    ok(run.post(f"turns/{run.ask_turn()['id']}/answer", result=failed, calls=[wrong]))
+    ok(run.post("finish"))
+    other = turn | {"id": "branch", "history": ["m2", "c1", "m3"], "contents": said * 3}
+    assert ok(http.post("/v1/conversations/turns", json=other))["run"] == "branch"
 
 
 def administer(admin):
@@ -118,6 +147,7 @@ def site(install_for_module):
     for client in (http, admin):
         client.event_hooks["request"] = [sent.append]
     drive(http, admin)
+    converse(http)
     administer(admin)
     refs = [ref for (ref,) in installation.sql(REFS)]
     before = [opening(elsewhere, ref).text for ref in refs]  # which fills that replica's cache
@@ -185,4 +215,5 @@ def test_after_erasure_no_route_screen_or_export_of_any_replica_gives_it_back(si
     assert fresh.ask("$fuseone.memory.find", {"query": "zq 7731"})["result"] == {"notes": []}
     assert fresh.ask("send", key=MARKER)["verdict"] == "skip"
     assert ok(http.post("/v1/content/search", json={"value": MARKER}))["runs"] == []
+    assert site.installation.sql("SELECT 1 FROM histories") == []
     assert_verifies(site.installation)
