@@ -23,8 +23,11 @@ SECTIONS = (
 
 
 def sections_of(who: Caller) -> list[Section]:
-    return [
+    sections = [
         section
         for section in SECTIONS
-        if who.has(*section.roles) and not (section.everywhere and who.agents)
+        if (who.has_everywhere if section.everywhere else who.has)(*section.roles)
     ]
+    if who.has("auditor") and not who.has_everywhere("auditor"):
+        sections.append(Section("/audit/exports", "Exports", ("auditor",)))
+    return sections

@@ -20,7 +20,7 @@ class Offers:
 
 
 def offers(who: Caller, run: Draft) -> Offers:
-    state = run.state
+    state, who = run.state, who.on(run.state.agent)
     code = state.stop.code if state.stop and not state.ended else None
     drives = who.has("integrator", "approver")
     answers = drives and _stands_for_approver(who, run)

@@ -1,8 +1,10 @@
 """Who is asking, and what their roles let them do."""
 
+from collections.abc import Iterable, Mapping
 from typing import Literal, get_args
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from fuseone.gate.errors import ForbiddenError
 from fuseone.trail import acts
@@ -25,6 +27,8 @@ class Caller(Struct, frozen=True):
     epoch: int = 0  # the length of the installation's chain when the token was last checked
     trace: str | None = None  # the W3C trace id of the request in hand
     groups: frozenset[str] = frozenset()  # in which it answers approvals; no role implies one
+    # For a person whose roles are limited to different agents. `agents` is then all that they see.
+    agents_by_role: Mapping[str, frozenset[str]] = {}
 
     def has(self, *roles: Role) -> bool:
         return "admin" in self.roles or not self.roles.isdisjoint(roles)
@@ -36,12 +40,40 @@ class Caller(Struct, frozen=True):
         if not self.has(*roles):
             raise ForbiddenError("role_required", f"This takes the role {' or '.join(roles)}.")
 
-    def require_everywhere(self, *roles: Role) -> None:
-        """For what concerns the whole installation, which a token for some agents may not touch."""
+    def _agents_as(self, roles: Iterable[str]) -> frozenset[str]:
+        held = self.roles.intersection({*roles, "admin"})
+        each = [self.agents_by_role.get(role, self.agents) for role in held]
+        return frozenset[str]().union(*each) if all(each) else frozenset()
+
+    def on(self, agent: str) -> "Caller":
+        """With only the roles that cover this agent. Ask it before acting on a run."""
+        if not self.agents_by_role:
+            return self
+        roles = {role for role, of in self.agents_by_role.items() if not of or agent in of}
+        return replace(self, roles=frozenset(roles))
+
+    def acting_as(self, *roles: Role) -> "Caller":
+        """Seeing only the agents that these roles cover."""
         self.require(*roles)
-        if self.agents:
+        return replace(self, agents=self._agents_as(roles))
+
+    def with_grants(self, grants: Iterable[str]) -> "Caller":
+        """Each is a role, or `ROLE:AGENT` for a role that covers that agent."""
+        by_role: dict[str, set[str]] = {}
+        for role, _, agent in (grant.partition(":") for grant in grants):
+            by_role.setdefault(role, set()).add(agent)
+        limits = {role: self.agents if "" in of else frozenset(of) for role, of in by_role.items()}
+        who = replace(self, roles=frozenset(limits), agents_by_role=limits)
+        return replace(who, agents=who._agents_as(READERS if who.has(*READERS) else ROLES))
+
+    def has_everywhere(self, *roles: Role) -> bool:
+        return self.has(*roles) and not self._agents_as(roles)
+
+    def require_everywhere(self, *roles: Role) -> None:
+        """For what concerns the whole installation, which a role for some agents may not touch."""
+        if self.acting_as(*roles).agents:
             raise ForbiddenError(
-                "role_required", "This takes a token that is not limited to agents."
+                "role_required", "This takes a token or role that is not limited to agents."
             )
 
 

@@ -10,7 +10,7 @@ from fuseone.gate.draft import Draft, World
 from fuseone.gate.errors import NotFoundError
 from fuseone.gate.revisions import REVISION
 from fuseone.service.access.authentication import Authenticator, confirm
-from fuseone.service.callers import Caller
+from fuseone.service.callers import Caller, Role
 from fuseone.service.process.meter import Meter
 from fuseone.service.runs.watcher import Watcher
 from fuseone.service.settings import Settings
@@ -97,12 +97,17 @@ def no_such_run() -> NotFoundError:
     return NotFoundError("run_not_found", "There is no such run among those that you may see.")
 
 
-async def visible_run(work: UnitOfWork, who: Caller, id: str) -> Draft:
-    """Another agent's run is not found, so that its existence is not given away."""
+async def visible_run(work: UnitOfWork, who: Caller, id: str, *roles: Role) -> Draft:
+    """Another agent's run is not found, so that its existence is not given away.
+
+    Given `roles`, the caller must have one of them for the run's agent.
+    """
     await confirm(work, who)
     run = await work.run(id) if is_run_id(id) else None
     if run is None or not who.sees(run.state.agent):
         raise no_such_run()
+    if roles:
+        who.on(run.state.agent).require(*roles)
     return run
 
 

@@ -12,6 +12,7 @@ from typing import Self
 import msgspec
 
 from fuseone import shipped
+from fuseone.gate.requests import Name
 from fuseone.service.callers import ROLES, Role
 
 MAX_SESSION_S = 30 * 86_400  # and of a sign-in link
@@ -76,7 +77,7 @@ class OidcSettings:
     client_secret: str | None = field(repr=False)
     scopes: str
     groups_claim: str
-    roles: Mapping[str, list[Role]]  # by group
+    roles: Mapping[str, list[str]]  # by group: each a role, or `ROLE:AGENT`
     groups: Mapping[str, list[str]] | None = None  # the policy's names for the provider's groups
 
     @classmethod
@@ -144,15 +145,16 @@ def _key(secret: str) -> bytes:
     return key
 
 
-def _roles_by_group(text: str) -> dict[str, list[Role]]:
+def _roles_by_group(text: str) -> dict[str, list[str]]:
     try:
         given = msgspec.json.decode(text, type=dict[str, str | list[str]])
         lists = {group: [r] if isinstance(r, str) else r for group, r in given.items()}
-        lowered = {group: [role.lower() for role in roles] for group, roles in lists.items()}
-        return msgspec.convert(lowered, dict[str, list[Role]])
+        return {
+            group: [g for role in roles for g in _grants(role)] for group, roles in lists.items()
+        }
     except msgspec.DecodeError as error:
         raise SettingsError(
-            'FUSEONE_OIDC_ROLES must be JSON such as {"finance": ["approver", "auditor"]}, '
+            'FUSEONE_OIDC_ROLES must be JSON such as {"finance": ["approver:payroll", "auditor"]}, '
             f"with roles from {', '.join(ROLES)}: {error}."
         ) from None
 
@@ -175,6 +177,15 @@ def _require_groups(names: Iterable[str], variable: str) -> None:
 
     if wrong := next((name for name in names if not is_group(name)), None):
         raise SettingsError(f"{variable} has the group {wrong!r}. Use {GROUP_IN_WORDS}.")
+
+
+def _grants(text: str) -> list[str]:
+    """`approver:payroll,billing` gives the role for those two agents."""
+    name, limited, agents = text.partition(":")
+    role = msgspec.convert(name.strip().lower(), Role)
+    if not limited:
+        return [role]
+    return [f"{role}:{msgspec.convert(agent.strip(), Name)}" for agent in agents.split(",")]
 
 
 def _path(variable: str, default: Path) -> Path:

@@ -104,6 +104,8 @@ class ExportMade(Data, frozen=True):
     end: str | None = None
     content: bool = False
     reason: Content | None = None
+    agents: tuple[str, ...] = ()  # given where its maker is limited to these
+    runs: str | None = None  # then, for more than one run, the digest of their ids
 
 
 class KeyAdded(Data, frozen=True):

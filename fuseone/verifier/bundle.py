@@ -102,7 +102,9 @@ class _Runs:
         key = bytes.fromhex(run.content_key) if run.content_key else None
         with_content = self._header.content and not excerpt
         contents = Contents(run.id, key, self._report) if with_content else None
-        self._read_steps(chain, contents, None if excerpt else self._policies)
+        self._read_steps(
+            chain, contents, None if excerpt or self._header.agents else self._policies
+        )
         if self._lines.stuck:
             self._report.add(chain.fault)
             raise BrokenError(self._lines.malformed(run.id, chain.seq + 1))

@@ -10,6 +10,7 @@ from fuseone.verifier.entries import RUN_ID, TIME
 from fuseone.verifier.report import BrokenError, CannotCheckError, Check, Fault
 
 FORMAT = 1
+FORMAT_WITH_AGENTS = 2  # a verifier that knows only format 1 then says to upgrade
 LONGEST_LINE = 128 * 2**20
 MOST_ENTRIES_A_LINE = 4096
 
@@ -33,6 +34,7 @@ class Header(Line, tag="bundle"):
     start: Time | None = None
     end: Time | None = None
     content: bool = False
+    agents: tuple[str, ...] = ()  # it holds only their runs, and no policy
 
 
 class Range(Line, tag="range"):
@@ -93,6 +95,7 @@ _LINES_A_REPORT = 4096
 class _Format(Struct):
     type: Literal["bundle"]
     format: int
+    agents: object = None
 
 
 class Lines:
@@ -109,13 +112,15 @@ class Lines:
     def begin(self) -> Header:
         raw = self._read(LONGEST_LINE).removeprefix("\ufeff".encode())
         try:
-            found = msgspec.json.decode(raw, type=_Format).format
+            found = msgspec.json.decode(raw, type=_Format)
         except UNREADABLE:
             raise CannotCheckError(
                 'this is not a bundle: one is UTF-8 text that begins {"type":"bundle"'
             ) from None
-        if found != FORMAT:
-            raise CannotCheckError(f"this bundle is in format {found}: upgrade fuseone to check it")
+        if found.format != (FORMAT_WITH_AGENTS if found.agents else FORMAT):
+            raise CannotCheckError(
+                f"this bundle is in format {found.format}: upgrade fuseone to check it"
+            )
         self._look_at(raw)
         return self.need(Header)
 

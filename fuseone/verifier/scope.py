@@ -1,9 +1,11 @@
 """Check 9: that a bundle holds what it claims to, and what follows from that in plain words."""
 
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 
 import msgspec
+from blake3 import blake3
 
 from fuseone.verifier.chain import INSTALLATION, Body, Chain
 from fuseone.verifier.lines import UNREADABLE, Header
@@ -21,6 +23,8 @@ class _Export(msgspec.Struct):
     start: str | None = None
     end: str | None = None
     content: bool = False
+    agents: tuple[str, ...] = ()
+    runs: str | None = None
 
 
 class _ExportStep(msgspec.Struct):
@@ -39,6 +43,10 @@ class _ErasureStep(msgspec.Struct):
     data: _Erasure
 
 
+def digest_of_runs(ids: Iterable[str]) -> str:
+    return blake3("".join(f"{id}\n" for id in sorted(ids)).encode()).hexdigest()
+
+
 class Claim:
     """A header is not signed, so it counts only as far as the sealed export step repeats it."""
 
@@ -48,12 +56,15 @@ class Claim:
         self._span = span
         self._sealed: _Export | None = None
         self._reached = 0  # the last step of the one run that the bundle is about
+        self._runs = blake3()  # as `digest_of_runs`, since a bundle's runs come in order
         self._kinds: Counter[str] = Counter()
         self._erasures: list[str] = []
 
     def is_excerpt(self, run: str) -> bool:
         """An excerpt may start after step 1, and brings neither content nor policies."""
         scope = self._header.scope
+        if self._header.agents and run == INSTALLATION:
+            return True
         return scope == "receipt" or (scope == "run" and run != self._header.run)
 
     def watches(self, run: str) -> bool:
@@ -75,12 +86,21 @@ class Claim:
                 )
 
     def run_ended(self, chain: Chain) -> None:
+        if chain.run != INSTALLATION:
+            self._runs.update(f"{chain.run}\n".encode())
         if chain.run == self._header.run:
             self._reached = chain.seq
 
     def fault(self) -> Fault | None:
         header, sealed = self._header, self._sealed
-        claimed = (header.scope, header.run, header.start, header.end, header.content)
+        claimed = (
+            header.scope,
+            header.run,
+            header.start,
+            header.end,
+            header.content,
+            header.agents,
+        )
         if header.scope == "receipt":
             bare = header == Header(header.format, "receipt", header.checkpoint)
             return None if bare and self._kinds else Fault(Check.SCOPE, "the receipt is malformed")
@@ -90,9 +110,13 @@ class Claim:
             sealed.start,
             sealed.end,
             sealed.content,
+            sealed.agents,
         ):
             problem = "the first line does not describe the export that is on record"
             return Fault(Check.SCOPE, problem, INSTALLATION, header.export or 1)
+        if header.scope != "run" and header.agents:
+            problem = "its runs are not those that the export on record names"
+            return None if sealed.runs == self._runs.hexdigest() else Fault(Check.SCOPE, problem)
         if header.scope != "run":
             return self._range_fault()
         if self._reached < sealed.steps:
@@ -116,7 +140,21 @@ class Claim:
             f"they were logged, under a checkpoint of {checkpoint.origin} at size "
             f"{checkpoint.size} that your key signed."
         )
-        if header.scope in ("everything", "period"):
+        if header.agents:
+            report.unproved.append(
+                f"Anything beyond the runs of {', '.join(header.agents)}. It leaves out other "
+                "agents' runs, the installation's own chain, and the policy's text."
+            )
+        if header.agents and header.scope != "run":
+            report.proved.append(
+                "It holds exactly the runs that the service sealed as this export's."
+            )
+            report.unproved.append(
+                "That those are all the agents' runs of the period, or that none has later steps. "
+                "That takes the log's leaves, which name every run: only an export that is not "
+                "limited to agents has them."
+            )
+        elif header.scope in ("everything", "period"):
             self._explain_range(report)
         elif header.scope == "run":
             report.proved.append(f"This history of run {header.run}, from step 1, was logged.")

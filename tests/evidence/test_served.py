@@ -145,7 +145,7 @@ def test_only_an_auditor_exports_and_only_what_they_may_see(module_site, server,
     for path in ("/v1/exports", "/v1/exports/decisions"):
         assert agent.post(path, json={"run": "a"}).status_code == 403
         assert narrow.post(path, json={"run": "a"}).status_code == 404
-        assert own.post(path, json={}).status_code == 403
+        assert b'"a"' not in narrow.post(path, json={}).raise_for_status().content
         assert own.post(path, json={"run": "a"}).status_code == 200
     assert narrow.get("/v1/runs/a/verification").status_code == 404
     assert agent.get("/v1/runs/$installation/inclusion").status_code == 403

@@ -20,8 +20,11 @@ _MADE = "The export is made and sealed. If your browser did not save it, export 
 
 
 async def _page(visit: Visit, status: int, typed: Form, error: str = "") -> Response[str]:
-    listed = await list_acts(visit.service, visit.who, ExportMade.kind, visit.query("before"))
-    return visit.page("audit/exports.html", status, listed=listed, typed=typed, error=error)
+    agents, before = sorted(visit.who.acting_as("auditor").agents), visit.query("before")
+    listed = None if agents else await list_acts(visit.service, visit.who, ExportMade.kind, before)
+    return visit.page(
+        "audit/exports.html", status, listed=listed, agents=agents, typed=typed, error=error
+    )
 
 
 @screen("/audit/exports")
@@ -39,7 +42,7 @@ async def make_export(visit: Visit) -> Response[Any]:
         visit.record("/audit/exports", _MADE)
         return download(made.chunks, made.filename, made.content_type)
 
-    visit.who.require_everywhere("auditor")
+    visit.who.require("auditor")
     return await submit(visit, act, _page)
 
 

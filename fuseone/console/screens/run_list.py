@@ -26,6 +26,7 @@ from fuseone.service.reports.listing import (
     list_runs,
     remarks_on,
 )
+from fuseone.service.visibility import visible_policy
 from fuseone.trail.parts import Verdict
 
 _FILTERS = ("search", "agent", "status", "tainted")
@@ -78,7 +79,7 @@ def _period(asked: dict[str, str], first: str, last: str) -> tuple[datetime | No
 
 
 def _choices(visit: Visit, asked: dict[str, str]) -> dict[str, list[tuple[str, str]]]:
-    policy = visit.service.ledger.latest
+    policy = visible_policy(visit.who, visit.service.ledger.latest)
     names: dict[str, Iterable[str]] = {
         "status": get_args(Status),
         "stop": STOPS,

@@ -38,7 +38,7 @@ class Person(Struct):
     issuer: str
     subject: str
     name: str
-    roles: frozenset[str]
+    roles: frozenset[str]  # each a role, or `ROLE:AGENT`
     groups: frozenset[str] = frozenset()
 
 
@@ -160,7 +160,7 @@ async def caller_of(service: Service, secret: str) -> Caller:
             token=row.token_id,
             epoch=epoch,
             groups=frozenset(row.groups),
-        )
+        ).with_grants(row.roles)
     raise UnauthenticatedError("unauthenticated", "Your session has ended. Sign in again.")
 
 

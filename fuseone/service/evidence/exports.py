@@ -24,11 +24,14 @@ from fuseone.store.log import tree
 from fuseone.store.log.bundles import Advance, Selection, Writer
 from fuseone.store.log.growth import log_waiting
 from fuseone.store.log.walking import Progress, snapshot
+from fuseone.store.queries.evidence import runs_logged
 from fuseone.store.queries.runs import length_of
 from fuseone.store.queries.steps import notable_steps
 from fuseone.trail.acts import INSTALLATION, DatabaseRestored, ExportMade
+from fuseone.trail.log import Span
 from fuseone.trail.seal import from_datetime, from_time, to_time
 from fuseone.verifier import lines
+from fuseone.verifier.scope import digest_of_runs
 
 BUNDLE_TYPE = "application/jsonl"
 MOST_RESTORES = 100
@@ -92,13 +95,11 @@ async def _begin(
     service: Service, who: Caller, request: Extent, progress: Progress | None
 ) -> AsyncGenerator[bytes]:
     """Whatever can be refused is refused here, before the caller has sent a byte."""
-    who.require("auditor")
+    who = who.acting_as("auditor")
     if request.run and (request.start or request.end):
         raise InvalidError("invalid_export", "Export one run or a period, not both.")
     if request.run:
         await require_visible(service, who, request.run)
-    else:
-        who.require_everywhere("auditor")
     chunks = _chunks(service, who, request, progress)
     return _joined(await anext(chunks), chunks)
 
@@ -114,12 +115,12 @@ async def _chunks(
     service: Service, who: Caller, request: Extent, progress: Progress | None
 ) -> AsyncGenerator[bytes]:
     with long_read():
-        step, made = await _put_on_record(service, who, request)
+        step, made, chosen = await _put_on_record(service, who, request)
         url = service.database.url
         async with await connect(url) as log, snapshot(url) as trail:
             checkpoint = require_checkpoint(await log_waiting(log, service.keys, viewer=trail))
             async with log.transaction():
-                selection = await _select(log, made, checkpoint.size)
+                selection = chosen or await _select(log, made, checkpoint.size)
                 advance = await _advancing(progress, selection, log)
                 if not isinstance(request, NewExport):
                     chunks = decisions_csv(service, selection.checked(log, trail), made, advance)
@@ -132,10 +133,20 @@ async def _chunks(
                     yield chunk
 
 
-async def _put_on_record(service: Service, who: Caller, request: Extent) -> tuple[int, ExportMade]:
+async def _put_on_record(
+    service: Service, who: Caller, request: Extent
+) -> tuple[int, ExportMade, Selection | None]:
+    """A department's runs are chosen first and sealed, as its bundle has no leaves."""
     start, end = _moment("from", request.start), _moment("to", request.end)
     if start and end and start >= end:
         raise InvalidError("invalid_period", "`from` must come before `to`.")
+    chosen = None
+    if who.agents and not request.run:
+        size = (await cover_all(service)).size
+        async with service.reports.connection() as log:
+            span = await _span(log, start, end, size)
+        until = datetime.fromisoformat(end) if end else None
+        chosen = Selection(also=tuple(await runs_logged(service.reports, who, span, until)))
 
     async def operation(work: UnitOfWork, chain: Draft) -> tuple[int, ExportMade]:
         if start and from_time(start) > chain.now_ms:
@@ -149,10 +160,12 @@ async def _put_on_record(service: Service, who: Caller, request: Extent) -> tupl
             end=end,
             content=isinstance(request, NewExport) and request.content,
             reason=chain.keep_text("reason", request.reason),
+            agents=tuple(sorted(who.agents)),
+            runs=digest_of_runs(chosen.also) if chosen else None,
         )
         return chain.seal(made), made
 
-    return await service.act(who, operation)
+    return *await service.act(who, operation), chosen
 
 
 def _moment(name: Literal["from", "to"], text: str | None) -> str | None:
@@ -176,9 +189,13 @@ async def _select(log: Connection, made: ExportMade, size: int) -> Selection:
         return Selection(also=(made.run,))
     if made.scope == "everything":
         return Selection((0, size), everything=True)
-    start_ms = from_time(made.start) - _MARGIN_MS if made.start else None
-    end_ms = from_time(made.end) + _MARGIN_MS if made.end else None
-    return Selection(await tree.span_of(log, start_ms, end_ms, size), (INSTALLATION,))
+    return Selection(await _span(log, made.start, made.end, size), (INSTALLATION,))
+
+
+async def _span(log: Connection, start: str | None, end: str | None, size: int) -> Span:
+    start_ms = from_time(start) - _MARGIN_MS if start else None
+    end_ms = from_time(end) + _MARGIN_MS if end else None
+    return await tree.span_of(log, start_ms, end_ms, size)
 
 
 async def _advancing(progress: Progress | None, selection: Selection, log: Connection) -> Advance:
@@ -195,7 +212,10 @@ async def _advancing(progress: Progress | None, selection: Selection, log: Conne
 
 def _header(step: int, made: ExportMade, note: str) -> lines.Header:
     period = (made.start, made.end)
-    return lines.Header(lines.FORMAT, made.scope, note, step, made.run, *period, made.content)
+    format = lines.FORMAT_WITH_AGENTS if made.agents else lines.FORMAT
+    return lines.Header(
+        format, made.scope, note, step, made.run, *period, made.content, made.agents
+    )
 
 
 async def receipt(service: Service, steps: Sequence[tuple[str, int]]) -> bytes:

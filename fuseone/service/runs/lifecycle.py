@@ -39,7 +39,7 @@ async def apply(
     who.require(*roles)
 
     async def operation(work: UnitOfWork) -> RunView:
-        run = await visible_run(work, who, id)
+        run = await visible_run(work, who, id, *roles)
         world = await world_of(work, who, run)
         verb(run, world)
         index_subjects(work, run, subjects)
@@ -112,7 +112,7 @@ async def start_successor(
     new_id = request.id or new_run_id()
 
     async def operation(work: UnitOfWork) -> RunView:
-        old = await visible_run(work, who, id)
+        old = await visible_run(work, who, id, "integrator", "approver")
         world = await world_of(work, who, old)
         if old.state.successor == new_id:
             return run_view(who, world.runs[new_id], world)
@@ -123,7 +123,7 @@ async def start_successor(
             require_approver(who, old)
             steering.judge_own_run(old, "raise its ceilings")
         new = work.create(new_id)
-        starting.succeed(old, new, request, world, who.has("integrator"))
+        starting.succeed(old, new, request, world, who.on(old.state.agent).has("integrator"))
         await inherit_subjects(work, new, id)
         return run_view(who, new, world)
 
@@ -161,14 +161,14 @@ async def cancel_run(service: Service, who: Caller, id: str, request: requests.S
 def require_approver(who: Caller, run: Draft) -> None:
     """Under `self_approval`, whoever started a run stands in for an approver."""
     if not (run.agent.self_approval and who.id in run.state.starters):
-        who.require("approver")
+        who.on(run.state.agent).require("approver")
 
 
 async def resume_run(service: Service, who: Caller, id: str, request: requests.Resume) -> RunView:
     who.require("integrator", "approver")
 
     async def operation(work: UnitOfWork) -> RunView:
-        run = await visible_run(work, who, id)
+        run = await visible_run(work, who, id, "integrator", "approver")
         world, stop = await world_of(work, who, run), run.state.stop
         if request.ceilings or (stop and stop.code not in INTEGRATOR_RESUMES):
             require_approver(who, run)

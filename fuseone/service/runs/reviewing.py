@@ -24,10 +24,13 @@ WHAT_APPROVERS_OPEN = (
 
 async def may_open(service: Service, who: Caller, ref: str) -> bool:
     """By role. Whether the caller may see the item's run at all is checked where it is read."""
-    if who.has("auditor") or not who.has("approver"):
+    if who.has_everywhere("auditor") or not who.has("auditor", "approver"):
         return who.has("auditor")
     id, seq, field = split_ref(ref)
     run = (await read_runs(service, who, [id])).get(id)
+    own = who.on(run.state.agent) if run else who
+    if run and (own.has("auditor") or not own.has("approver")):
+        return own.has("auditor")
     step = await step_at(service.reports, id, seq) if run and seq <= run.state.seq else None
     if not (run and step):
         return False
@@ -45,7 +48,9 @@ async def may_open(service: Service, who: Caller, ref: str) -> bool:
     outside = _outside_content(step.data)
     if outside is None or outside.ref != ref:
         return False
-    return bool(run.state.pending) or await _taints_a_waiting_run(service, who, id)
+    return bool(run.state.pending) or await _taints_a_waiting_run(
+        service, who.acting_as("approver"), id
+    )
 
 
 def _outside_content(data: Data) -> Content | None:

@@ -121,12 +121,13 @@ class Writer:
         yield _line(header)
         async for chunk in self._tree(selection, since):
             yield chunk
-        if header.scope == "run" and header.export:
+        if (header.scope == "run" or header.agents) and header.export:
             yield b"".join(await self._excerpt(INSTALLATION, header.export, header.export))
         steps = selection.steps(self._log, trail, header.content)
         async for chunk in self._runs(steps, trail, keys if header.content else None, advance):
             yield chunk
-        for digest in sorted(each.decode() for each in self._policies):
+        # A policy's files cannot be cut down to some agents and still give its digest.
+        for digest in () if header.agents else sorted(each.decode() for each in self._policies):
             query = "SELECT sources FROM policies WHERE digest = %s"
             for (files,) in await fetch(trail, query, [digest]):
                 yield _line(lines.Policy(digest, files))

@@ -9,7 +9,9 @@ from sqlmodel import LargeBinary, and_, col, exists, func, select, update
 
 from fuseone.store.database import Source
 from fuseone.store.queries.sql import ago, among, every, execute, instance, pick, rows, unnest
-from fuseone.store.tables import CheckpointRow, RunRow, UnloggedRow, VerificationRow
+from fuseone.store.queries.visibility import Viewer, seen_by
+from fuseone.store.tables import CheckpointRow, LeafRow, RunRow, UnloggedRow, VerificationRow
+from fuseone.trail.log import Span
 
 # One that has missed several beats has lost its process.
 _UNDER_WAY = and_(
@@ -28,6 +30,13 @@ async def checkpoints_before(source: Source, size: int | None, limit: int) -> li
     """Newest first."""
     found = select(CheckpointRow).where(not size or CheckpointRow.size < size)
     return await every(source, found.order_by(col(CheckpointRow.size).desc()).limit(limit))
+
+
+async def runs_logged(source: Source, who: Viewer, span: Span, end: datetime | None) -> list[str]:
+    """Those that a range of the log names, and that began before `end`."""
+    named = select(LeafRow.run_id).where(LeafRow.position >= span[0], LeafRow.position < span[1])
+    found = select(RunRow.id).where(col(RunRow.id).in_(named), seen_by(who))
+    return await every(source, found.where(not end or RunRow.started_at < end))
 
 
 async def any_unlogged(source: Source) -> bool:
