@@ -1,78 +1,57 @@
-import asyncio
-from collections import Counter
-from itertools import groupby
+"""The simulation's short round. `./dev bench simulation` plays the long one."""
 
 import pytest
 
 from fuseone.gate.checks import ceiling
-from fuseone.gate.fold import Fold
-from fuseone.gate.state import Facts, RunState
-from fuseone.service.core import open_service
-from fuseone.service.policies.publishing import publish_folder
-from fuseone.store.append import unit_of_work
-from fuseone.store.mirrors import decode_fact, decode_state
-from fuseone.trail.seal import read_step
-from tests.simulation.scenario import PACK, Scenario, clock
+from tests.simulation import rounds, scenario, wandering
 
 
-def simulate(installation, monkeypatch, seeds):
-    real = unit_of_work.time_ns
-    monkeypatch.setattr(unit_of_work, "time_ns", lambda: clock.get([real()])[0])
+def test_interleavings_agree_with_the_model_and_with_replay(install):
+    installation = install(scenario.PACK)
 
-    async def play(one):
-        await publish_folder(one)
-        async with open_service(installation.settings, installation.url) as other:
-            waiting, seen = iter(seeds), Counter()
+    _, seen = rounds.simulate(installation, scenario.Scenario, range(72))
 
-            async def lane():
-                for seed in waiting:
-                    seen.update(
-                        await Scenario(seed, [one, other]).play(moves=12 + seed % 5 // 4 * 20)
-                    )
-
-            async with asyncio.TaskGroup() as lanes:
-                for _ in range(24):
-                    lanes.create_task(lane())
-            return seen
-
-    return installation.operate(play)
+    reached = [
+        *("approved", "approval_refused", "approval_expired", "already_done", "outcome_unknown"),
+        *("ceiling_held", "ceiling_reached", "tainted_write", "monitored", "successor"),
+        *("skipped by key", "found a tainted note", "reported when unknown"),
+        *("reported when no_effect", "reported when done"),
+    ]
+    assert [each for each in reached if not seen[each]] == []
+    states = rounds.assert_stored_states_are_folds(installation)
+    assert {(state.held_micros, state.open_calls) for state in states} == {(0, 0)}
+    rounds.assert_replay_changes_nothing(installation, scenario.PACK)
 
 
-@pytest.mark.timeout(480)
-def test_two_thousand_interleavings_agree_with_the_model(install, monkeypatch):
-    installation = install(PACK)
+def test_replay_and_policy_tests_agree_with_the_service(install):
+    installation = install(wandering.PACK)
 
-    seen = simulate(installation, monkeypatch, range(2000))
+    stories, seen = rounds.simulate(installation, wandering.Wandering, range(48))
 
-    reached = (
-        "approved approval_refused already_done outcome_unknown ceiling_held ceiling_reached late"
-    )
-    assert all(seen[code] > 20 for code in reached.split()), seen
-    states = {
-        id: decode_state(state) for id, state in installation.sql("SELECT id, state FROM runs")
-    }
-    facts = {
-        (run, key): decode_fact(value)
-        for run, key, value in installation.sql("SELECT run_id, key, value FROM facts")
-    }
-    folded = {}
-    steps = installation.sql("SELECT run_id, body, seal FROM steps ORDER BY run_id, seq")
-    for id, rows in groupby(steps, key=lambda row: row[0]):
-        fold = Fold(RunState(id), Facts())
-        for _, body, seal in rows:
-            fold.apply(read_step(body, seal))
-        assert fold.state == states.pop(id)
-        assert (fold.state.held_micros, fold.state.open_calls) == (0, 0)
-        folded |= {(id, key): fact for key, fact in fold.facts.changed.items()}
-    assert (states, facts) == ({}, folded)
+    assert len(seen) >= 24, seen  # different codes
+    rounds.assert_stored_states_are_folds(installation)
+    rounds.assert_replay_changes_nothing(installation, wandering.PACK)
+    rounds.assert_policy_tests_agree(stories, wandering.PACK)
 
 
-def test_the_simulation_notices_a_gate_that_forgets_holds(install, monkeypatch):
+def test_the_model_notices_a_gate_that_forgets_holds(install, monkeypatch):
     monkeypatch.setattr(
         ceiling, "_crosses", lambda most, spent, held, more: spent >= most or spent + more > most
     )
 
     with pytest.raises(ExceptionGroup) as caught:
-        simulate(install(PACK), monkeypatch, range(100))
+        rounds.simulate(install(scenario.PACK), scenario.Scenario, range(72))
 
     assert caught.group_contains(AssertionError)
+
+
+def test_replay_and_the_tester_notice_a_service_that_differs(install, monkeypatch):
+    installation = install(wandering.PACK)
+    with monkeypatch.context() as patch:
+        patch.setattr(ceiling, "_crosses", lambda *_: True)
+        stories, _ = rounds.simulate(installation, wandering.Wandering, range(4))
+
+    with pytest.raises(AssertionError):
+        rounds.assert_replay_changes_nothing(installation, wandering.PACK)
+    with pytest.raises(AssertionError):
+        rounds.assert_policy_tests_agree(stories, wandering.PACK)
