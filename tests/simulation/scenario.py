@@ -75,10 +75,10 @@ class Scenario:
             self.report: 4,
             self.retry: 0.5,
             self.answer: 3,
-            self.record_outcome: 2,
+            self.record_outcome: 3,
             self.resume: 2,
             self.message: 1,
-            self.remember: 1.5,
+            self.remember: 1,
             self.start: 0.3,
             self.start_child: 0.7,
             self.succeed: 0.3,
@@ -190,9 +190,10 @@ class Scenario:
             assert decision.replayed
             assert (decision.verdict == "allow") == bool(open), (self.seed, asked, decision)
 
-    async def report(self):
+    async def report(self, call=None):
         """On any call with no result, so also late, and after an error or a person's word."""
-        if call := self.some(each for each in self.model.calls.values() if not each.has_result):
+        waiting = (each for each in self.model.calls.values() if not each.has_result)
+        if call := call or self.some(waiting):
             self.seen[f"reported when {call.state}"] += 1
             asked, external = call.question, self.chance.random() < 0.05
             state = self.chance.choice(["done", "failed", "no_effect", "no_effect"])
@@ -212,6 +213,8 @@ class Scenario:
             call.state = self.chance.choice(["done", "no_effect", "no_effect"])
             request, asked = requests.RecordOutcome(happened=call.state == "done"), call.question
             await lifecycle.record_outcome(self.service, ANN, asked.run, asked.id, request)
+            if self.chance.random() < 0.5:
+                await self.report(call)
 
     def pending(self):
         for id in self.runs("running", "parked"):
@@ -244,9 +247,13 @@ class Scenario:
             self.model.message(id, number, external)
 
     async def remember(self):
-        """Saves a note, or finds all the notes of this story and agent."""
+        await self.use_memory(SAVE)
+        await self.use_memory(FIND)
+
+    async def use_memory(self, tool):
+        """A lookup finds all the notes of this story and agent, of which it can return ten."""
         if (id := self.some(self.runs("running"))) and len(self.model.notes) < 10:
-            run, tool = self.model.runs[id], self.chance.choice([SAVE, FIND])
+            run = self.model.runs[id]
             request = body(requests.AskCall, tool=tool, arguments=["note", self.chance.random()])
             assert (await calls.ask(self.service, BOT, id, request)).answered, self.seed
             if tool == SAVE:

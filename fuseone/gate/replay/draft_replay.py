@@ -8,7 +8,7 @@ What passes between linked runs follows the record, since the order in which the
 millisecond is not known. Only what the draft adds is passed on at once.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from msgspec.structs import astuple, replace
@@ -35,6 +35,16 @@ from fuseone.trail.values import Json
 _NO_AGENT = Decision(Finding("block", "reach", "agent_undeclared"))
 
 
+class _Alone(World):
+    """For commands that may end a run. What that did to its relatives is in their own records."""
+
+    def ancestors(self, run: Draft) -> Iterator[Draft]:
+        return iter(())
+
+    def descendants(self, run: Draft) -> Iterator[Draft]:
+        return iter(())
+
+
 class DraftReplay(Reading):
     def __init__(
         self,
@@ -47,6 +57,7 @@ class DraftReplay(Reading):
     ) -> None:
         super().__init__(history, world.latest, versions)
         self.world = world
+        self._alone = _Alone({}, world.latest)
         self._replayed = replayed  # what the draft's limits have counted, over all runs
         self.old = versions[history.started.policy]
         self.declared = history.started.agent in self.policy.agents
@@ -74,7 +85,7 @@ class DraftReplay(Reading):
         self._asked = None
         if not self.declared:
             return _NO_AGENT
-        advance(self, self.world)
+        advance(self, self._alone)
         if self.lacked and self.state.stages:
             raise ErasedError  # from here on, the stage that the draft would be in is unknown
         if asked.undeclared:
@@ -186,7 +197,7 @@ class DraftReplay(Reading):
             inherit(
                 self, source, "parent" if source.state.id == self.state.parent else "predecessor"
             )
-        advance(self, self.world)
+        advance(self, self._alone)
 
     def _message(self, data: kinds.MessageReceived) -> None:
         for above in self.world.ancestors(self) if self.revision >= 2 else ():
@@ -230,7 +241,7 @@ class DraftReplay(Reading):
         self.seal(data)
         if interpreting.stall_that_parks(self) and not self.state.stop:
             self.state.stop = Stop("investigation_stalled", 0)  # until a recorded step confirms it
-        advance(self, self.world)
+        advance(self, self._alone)
 
     def _as_reported(self, data: kinds.ToolAnswered, tool: Tool) -> kinds.ToolAnswered:
         """The step as the caller's report would have made it under the draft."""
@@ -250,7 +261,7 @@ class DraftReplay(Reading):
         question = self.facts.need(Question, data.id)
         self.seal(reprice(data, question, self.old.rates, self.policy.rates))
         if isinstance(data, kinds.ModelProposed):
-            advance(self, self.world)
+            advance(self, self._alone)
 
     def _parked(self, data: kinds.RunParked) -> None:
         if data.code == "investigation_stalled":
@@ -283,7 +294,7 @@ class DraftReplay(Reading):
         current = self.state.stage
         meant = data.stage == current or self.agent.stage(data.stage) is None
         if data.cause == "reported" and data.status != "skipped" and current and meant:
-            close_stage(self, current, data.status, self.world)
+            close_stage(self, current, data.status, self._alone)
 
     def _failed(self, data: kinds.RunFailed) -> None:
         if data.code != "stage_failed":
