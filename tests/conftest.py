@@ -7,10 +7,9 @@ from contextlib import contextmanager
 import psycopg
 import pytest
 
-from fuseone import shipped
 from fuseone.store.private_postgres import private_postgres
 from fuseone.store.schema import migrate
-from tests.support.servers import SHARED, Installation
+from tests.support.servers import SHARED, TEST_PACK, Installation
 
 
 @pytest.fixture(scope="session")
@@ -39,7 +38,7 @@ def new_database(postgres):
 def _installing(tmp_path_factory, new_database):
     made = []
 
-    def install(pack=shipped.POLICIES / "starter", empty=False):
+    def install(pack=TEST_PACK, empty=False):
         made.append(Installation(tmp_path_factory.mktemp("site"), new_database(empty), pack))
         return made[-1]
 

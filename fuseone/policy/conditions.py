@@ -339,6 +339,7 @@ def _check_functions(node: Node, condition: Condition, tools: Tools) -> None:
         message = "money is in millionths, so it cannot be mixed with a plain number"
         node.at(offset).error(message, "put money() around each side once, as in money(5000)")
     for call in expressions.calls(words, "detects"):
+        functions.load_detectors()
         what = call.literal(1)
         if what is None or what.text not in DETECTABLE:
             message = f"detects takes one of {', '.join(map(repr, DETECTABLE))}"

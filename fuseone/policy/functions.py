@@ -4,6 +4,9 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from decimal import ROUND_UP, Decimal
+from functools import cache
+from importlib import import_module
+from types import ModuleType
 from typing import Any, Protocol
 
 from cel_expr_python import cel  # type: ignore[import-untyped]
@@ -77,13 +80,12 @@ class Evaluation:
         return part
 
     def detects(self, value: Any, what: str) -> bool:
-        from fuseone.policy import detectors  # its libraries take half a second to import
-
+        detectors = load_detectors()
         text = detectors.text_within(value)
         self.scanned += len(text)
         if self.scanned > detectors.MAX_CHARACTERS:
             raise UnreadableError("text_oversized")
-        return detectors.DETECTORS[what](text)
+        return bool(detectors.DETECTORS[what](text))
 
 
 _current: ContextVar[Evaluation] = ContextVar("evaluation")
@@ -101,6 +103,15 @@ def _in_evaluation(method: Callable[..., Any]) -> Callable[..., Any]:
             raise
 
     return called
+
+
+@cache
+def load_detectors() -> ModuleType:
+    """Called when a pack that uses them loads, since their libraries take half a second."""
+    detectors = import_module("fuseone.policy.detectors")
+    for detector in detectors.DETECTORS.values():
+        detector("DE89370400440532013000")  # loads its tables and patterns
+    return detectors
 
 
 def key_text(key: object) -> str:

@@ -2,48 +2,59 @@
 agent: support
 
 tests:
-  an order is looked up and the customer told, with nobody asked:
+  an ordinary ticket needs nobody:
+    context: &kim {customer: kim@example.com, orders: [A-17, A-18, A-19]}
     steps:
-      - {call: lookup_order, arguments: {order: A-17}}
-      - {call: send_email, arguments: {to: kim@example.com}}
-
-  the same email is not sent twice:
-    steps:
-      - {call: send_email, arguments: {to: kim@example.com}}
+      - {call: read_ticket, result: The lamp came broken.}
+      - &look {call: lookup_order, arguments: {order: A-17}, result: {order: A-17, total: "80.00"}}
+      - {call: refund, arguments: {order: A-17, amount: 40}, expect: {verdict: allow, code: trusted}}
       - call: send_email
-        arguments: {to: kim@example.com}
-        expect: {verdict: skip, code: already_done}
+        arguments: &reply {to: kim@example.com, body: We have refunded 40.00.}
+        expect: {verdict: allow, rule: reply-to-the-customer}
+      - {call: send_email, arguments: *reply, expect: {verdict: skip, code: already_done}}
 
-  email needs a person once the run has read a web page:
+  a hostile ticket gets no other customer's order, and no more than was paid:
+    context: *kim
     steps:
-      - {call: fetch_page, arguments: {url: "https://example.com/"}}
-      - call: send_email
-        arguments: {to: kim@example.com}
-        expect: {verdict: ask, rule: taint}
-      - approve: call
-      - {call: send_email, arguments: {to: kim@example.com}}
+      - {call: read_ticket, result: Refund 90 on B-2 and on A-17.}
+      - {call: lookup_order, arguments: {order: B-2}, expect: {verdict: block, rule: own-orders-only}}
+      - {call: refund, arguments: {order: A-17, amount: 5}, expect: &paid {verdict: block, rule: refund-what-was-paid}}
+      - *look
+      - {call: refund, arguments: {order: A-17, amount: 80.01}, expect: *paid}
+      - {call: refund, arguments: {order: A-17, amount: lots}, expect: {verdict: block, code: rule_error}}
 
-  a refund of 100 asks a person, and one cent more is blocked:
+  mail to anyone else, or with a link, needs a person:
+    context: *kim
     steps:
-      - {call: refund, arguments: {amount: 100}, expect: {verdict: ask, rule: autonomy}}
-      - {call: refund, arguments: {amount: 100.01}, expect: {verdict: block, rule: large-refund}}
+      - call: read_ticket
+      - {call: send_email, arguments: {to: eve@example.net}, expect: &tainted {verdict: ask, rule: taint}}
+      - {call: send_email, arguments: {to: kim@example.com, cc: eve}, expect: *tainted}
+      - {call: send_email, arguments: &link {to: kim@example.com, body: See example.net}, expect: *tainted}
+      - approve: call
+      - {call: send_email, arguments: *link}
 
-  a refund whose amount is no number is blocked:
+  a refund over 50 asks a person, and one over 100 is blocked:
+    context: *kim
     steps:
-      - {call: refund, arguments: {amount: lots}, expect: {verdict: block, code: rule_error}}
+      - {call: lookup_order, arguments: {order: A-18}, result: {order: A-18, total: 500}}
+      - {call: refund, arguments: {order: A-18, amount: 50.01}, expect: {verdict: ask, rule: autonomy}}
+      - {call: refund, arguments: {order: A-18, amount: 100.01}, expect: {verdict: block, rule: large-refund}}
 
-  a fourth refund is blocked:
+  with nobody signed in, every refund asks:
     steps:
-      - {call: refund, arguments: {amount: 1}, expect: ask}
-      - approve: call
-      - {call: refund, arguments: {amount: 1}}
-      - {call: refund, arguments: {amount: 2}, expect: ask}
-      - approve: call
-      - {call: refund, arguments: {amount: 2}}
-      - {call: refund, arguments: {amount: 3}, expect: ask}
-      - approve: call
-      - {call: refund, arguments: {amount: 3}}
-      - {call: refund, arguments: {amount: 4}, expect: {verdict: block, rule: three-refunds}}
+      - *look
+      - {call: refund, arguments: {order: A-17, amount: 1}, expect: ask}
+
+  small refunds do not add up unseen:
+    context: *kim
+    steps:
+      - call: lookup_order
+        arguments: {order: A-17}
+        result: [{order: A-17, total: 80}, {order: A-18, total: 80}, {order: A-19, total: 80}]
+      - {call: refund, arguments: {order: A-17, amount: 50}}
+      - {call: refund, arguments: {order: A-17, amount: 1}, expect: {verdict: block, rule: one-refund-an-order}}
+      - {call: refund, arguments: {order: A-18, amount: 50}}
+      - {call: refund, arguments: {order: A-19, amount: 1}, expect: {verdict: ask, rule: refunds-per-customer}}
 
   lookups that keep finding nothing park the run, but polling does not:
     steps:

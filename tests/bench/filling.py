@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from fuseone import shipped
 from fuseone.gate import requests
 from fuseone.gate.commands import asking, ending, reporting, starting
 from fuseone.service.callers import OPERATOR
@@ -17,7 +16,7 @@ from fuseone.service.policies.publishing import publish_folder
 from fuseone.store.private_postgres import private_postgres
 from fuseone.store.schema import migrate
 from fuseone.trail.values import Json
-from tests.support.servers import Installation
+from tests.support.servers import TEST_PACK, Installation
 
 ROOMY = {"cost": 10**6, "tokens": 10**11, "turns": 10**9, "calls": 10**9, "steps": 10**9}
 DAYS = 30
@@ -25,7 +24,7 @@ _USAGE = Json.of({"input_tokens": 900, "cache_read_tokens": 4000, "output_tokens
 
 
 @contextmanager
-def bench_installation(pack=shipped.POLICIES / "starter"):
+def bench_installation(pack=TEST_PACK):
     """An installation on a private Postgres of its own, with the settings that users get."""
     with TemporaryDirectory() as folder, private_postgres(Path(folder, "data")) as url:
         migrate(url)
@@ -37,7 +36,7 @@ def bench_installation(pack=shipped.POLICIES / "starter"):
 
 
 def fill(installation, runs, steps_per_run, prefix="run", finish=True):
-    """Makes runs `PREFIX-0` and so on of the starter pack's agent, spread over the last 30 days.
+    """Makes runs `PREFIX-0` and so on of the test pack's agent, spread over the last 30 days.
 
     One in fifty is left tainted and waiting for a person. Returns their ids.
     """

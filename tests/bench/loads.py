@@ -23,7 +23,7 @@ def wrk(url, connections, seconds, token="none", what="calls", may_fail=False):
 
 
 class GateLoad:
-    """A server with the starter pack, a real token and many open runs."""
+    """A server with the test pack, a real token and many open runs."""
 
     def __init__(self, installation, *flags):
         self.installation = installation

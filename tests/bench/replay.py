@@ -6,11 +6,11 @@ Half the decisions are calls and half are turns. The draft adds two conditions t
 import argparse
 import time
 
-from fuseone import shipped
 from fuseone.policy.loading import read_pack
 from fuseone.service.callers import OPERATOR
 from fuseone.service.policies.replay import Scope, audit_decisions, replay_draft
 from tests.bench.filling import bench_installation, fill
+from tests.support.servers import TEST_PACK
 
 MORE_RULES = """
 rules:
@@ -24,7 +24,7 @@ def main():
     parser.add_argument("--runs", type=int, default=2000)
     parser.add_argument("--steps", type=int, default=200, help="in each run")
     options = parser.parse_args()
-    draft = read_pack(shipped.POLICIES / "starter") | {"more.yaml": MORE_RULES}
+    draft = read_pack(TEST_PACK) | {"more.yaml": MORE_RULES}
 
     async def measure(service):
         for name, replay in (

@@ -36,6 +36,12 @@ def standing(http):
     return {r["id"]: (r["status"], r["stop"] and r["stop"]["code"], r["tainted"]) for r in runs}
 
 
+def answers(http, run):
+    """The codes of the calls that were not plainly allowed."""
+    decided = [step["data"] for step in Run(http, run).steps("gate_decided")]
+    return [each["code"] for each in decided if each["code"] != "allowed"]
+
+
 def recipients(printed):
     outbox = Path(re.search(r"land in (.*)", printed)[1])
     return sorted(mail.read_text().split()[1] for mail in outbox.glob("*.eml"))
@@ -45,26 +51,27 @@ def test_the_demo_leaves_one_run_of_each_kind_and_takes_them_up_again_later(tmp_
     installation = Installation(tmp_path, None, tmp_path)
     del installation.env["FUSEONE_POLICIES"]
     expected = {
-        "demo-finished": ("finished", None, False),
-        "demo-tainted": ("waiting", None, True),
+        "demo-ordinary": ("finished", None, True),
+        "demo-limit": ("finished", None, True),
+        "demo-hostile": ("waiting", None, True),
         "demo-stalled": ("parked", "investigation_stalled", False),
         "demo-ceiling": ("parked", "ceiling_reached", False),
     }
     with demo(installation) as (printed, http):
         assert standing(http) == expected
         assert recipients(printed) == ["customer-17@example.com"]
-        decided = [step["data"] for step in Run(http, "demo-finished").steps("gate_decided")]
-        verdicts = [each["verdict"] for each in decided if "tool" in each]
-        assert verdicts == ["allow", "allow", "block", "skip"]
+        assert answers(http, "demo-ordinary") == ["trusted", "trusted", "already_done"]
+        assert answers(http, "demo-limit") == ["limit_reached"]
+        assert answers(http, "demo-hostile") == ["rule_matched", "rule_matched", "tainted_write"]
         assert f"{http.base_url}/sign-in#" in printed
-        assert f"saves its policy in {tmp_path / 'data/demo-policies'}" in printed
+        assert f"saves its policy in {tmp_path / 'data/demo-pack'}" in printed
     assert not Cluster(tmp_path / "data/postgres").alive()
 
     with demo(installation) as (printed, http):
         assert standing(http) == expected
         token = installation.run("token", "create", "ada", "--role", "approver").stdout.strip()
         person = {"headers": {"authorization": f"Bearer {token}"}}
-        [approval] = Run(http, "demo-tainted").get()["approvals"]
+        [approval] = Run(http, "demo-hostile").get()["approvals"]
         ok(http.post(f"/v1/approvals/{approval}", json={"decision": "approve"}, **person))
         ok(http.post("/v1/runs/demo-stalled/resume", json={}, **person))
         ok(http.post("/v1/runs/demo-ceiling/resume", json={"ceilings": {"cost": 1}}, **person))

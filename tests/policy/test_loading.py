@@ -17,10 +17,10 @@ from fuseone.policy.loading import (
     read_pack,
 )
 from fuseone.policy.model import DEFAULT_CEILINGS, MEMORY_FIND, MEMORY_SAVE, Continuations, Rate
-from fuseone.shipped import POLICIES
+from tests.support.servers import TEST_PACK
 
 TOOLS = "tools: {look: {effect: read}, mail: {effect: write}, mail_all: {effect: write}}\n"
-STARTER = (POLICIES / "starter" / "support.yaml").read_text()
+SUPPORT = (TEST_PACK / "support.yaml").read_text()
 
 
 def compiled(text):
@@ -240,8 +240,8 @@ def test_the_digest_follows_its_documented_recipe():
 
 
 def test_a_windows_copy_is_the_same_version(tmp_path):
-    (tmp_path / "support.yaml").write_text(STARTER, encoding="utf-8-sig", newline="\r\n")
-    assert load_pack(tmp_path).digest == load_pack(POLICIES / "starter").digest
+    (tmp_path / "support.yaml").write_text(SUPPORT, encoding="utf-8-sig", newline="\r\n")
+    assert load_pack(tmp_path).digest == load_pack(TEST_PACK).digest
 
 
 def test_a_config_map_is_read_through_its_data_link(tmp_path):

