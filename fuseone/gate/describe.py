@@ -247,6 +247,7 @@ def describe_approval(
     assert decided, "a question that asks a person keeps its decision"
     limit, state = decided.ceiling, replace(state, stage=question.stage)
     tainted_by = state.tainted_by if (state.tainted_by or 0) < approval.step else None
+    estimate = decided.estimate_micros if approval.effect else None
     return ApprovalView(
         id=f"{state.id}.{approval.step}",
         run=state.id,
@@ -264,6 +265,8 @@ def describe_approval(
         tool=decided.tool if approval.effect else None,
         effect=approval.effect,
         arguments=decided.arguments if approval.effect else None,
+        local=decided.local if approval.effect else None,
+        estimate=None if estimate is None else to_decimal(estimate),
         argument=decided.argument,
         spent=to_decimal(limit.spent) if limit else None,
         remaining=to_decimal(max(limit.limit - limit.spent, 0)) if limit else None,

@@ -204,6 +204,8 @@ class ApprovalView(View):
     outside: str | None = None  # the ref of that content, while this is pending
     decided_step: int | None = None
     decided_at: str | None = None
+    local: Content | None = None  # the folder that the call starts from, and where its links lead
+    estimate: str | None = None  # what the caller said that the call would cost
 
 
 class StepView(View):

@@ -73,7 +73,11 @@ def _print_approval(approval: Document, as_json: bool) -> None:
     if as_json:
         print_json(approval)
         return
-    opened = "value" in approval.get("arguments", {})
+
+    def opened(name: str) -> str | None:
+        content = approval.get(name, {})
+        return json.dumps(content["value"], ensure_ascii=False) if "value" in content else None
+
     print_facts(
         {
             "Approval": approval["id"],
@@ -88,7 +92,9 @@ def _print_approval(approval: Document, as_json: bool) -> None:
                 for each in approval.get("answers", ())
             ),
             "Outside content": "outside" in approval and f"fuseone runs open {approval['outside']}",
-            "Arguments": opened and json.dumps(approval["arguments"]["value"], ensure_ascii=False),
+            "Arguments": opened("arguments"),
+            "Folder and links": opened("local"),
+            "Estimate": approval.get("estimate"),
             "Expires": approval.get("expires_at"),
         }
     )
@@ -101,8 +107,9 @@ def _print_approval(approval: Document, as_json: bool) -> None:
 def show(approval: str, reason: str | None, as_json: bool) -> None:
     """Show what is asked, and why."""
     found = get("approvals", approval)
-    if reason and "arguments" in found:
-        found["arguments"] |= post("content", found["arguments"]["ref"], "open", reason=reason)
+    for name in ("arguments", "local"):
+        if reason and name in found:
+            found[name] |= post("content", found[name]["ref"], "open", reason=reason)
     _print_approval(found, as_json)
 
 

@@ -30,6 +30,7 @@ class Preview(Struct):
     complete: bool
     groups: list[Group]
     monitored: dict[str, int]
+    earlier: int  # how many an earlier release decided as this one would not
 
 
 async def preview_replay(
@@ -55,4 +56,6 @@ async def _preview(
         for rule, all in report.by_rule().items()
     ]
     counts = (report.runs, report.decisions, len(report.changes), report.unknown)
-    return Preview(days, *counts, report.complete, groups, dict(report.monitored))
+    return Preview(
+        days, *counts, report.complete, groups, dict(report.monitored), len(report.earlier)
+    )
