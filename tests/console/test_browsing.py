@@ -114,7 +114,6 @@ def test_the_forms_work_without_javascript(browser, console):
         page.goto(f"/runs/{run.id}")
         page.get_by_role("button", name="Show the exact arguments").click()
         expect(page.locator(".members")).to_contain_text("Details attached.")
-        page.get_by_role("link", name=run.id).click()
         page.get_by_role("button", name="Approve the whole tool").click()
         page.get_by_role("link", name="Sealed bytes of step 5").click()
         page.get_by_label("What is wrong").fill("The page was a draft.")

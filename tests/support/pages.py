@@ -60,7 +60,7 @@ def form_of(response, button):
         r'<form [^>]*?method="post" action="([^"]*)"(.*?)</form>', response.text, re.DOTALL
     )[::-1]:
         for attributes, label in re.findall(r"<button([^>]*)>(.*?)</button>", inside, re.DOTALL):
-            if words(label).startswith(button):
+            if re.match(button, words(label)):
                 tags = [*re.findall(r'<input (?!type="checkbox")([^>]*)>', inside), attributes]
                 pairs = [re.search(r'name="([^"]*)" value="([^"]*)"', tag) for tag in tags]
                 fields = [pair.groups() for pair in pairs if pair]

@@ -132,7 +132,7 @@ def overdue(http, **start):
 
 
 def out_of_continuations(http, **start):
-    run = Run.start(http, "auditing", items=2, **start)
+    run = Run.start(http, "auditing", items=1, **start)
     run.report_turn(run.ask_turn(participant="planner"), action="call", usage=USAGE)
     ok(run.post("stages/gather"))
     ok(run.post("stages/enrich", status="failed", note="The source is down."))

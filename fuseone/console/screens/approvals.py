@@ -1,88 +1,158 @@
-"""The queue of approvals, and answering one."""
+"""The queue of approvals, and reviewing it: a request, its arguments, an answer, then the next."""
 
-from typing import Any
+import asyncio
+from typing import Any, NamedTuple
 
 from litestar import Response
+from litestar_htmx import HTMXDetails
 
-from fuseone.console.cards import for_cards
-from fuseone.console.forms import Form, filled
+from fuseone.console import values
+from fuseone.console.cards import for_cards, may_approve
+from fuseone.console.formats import address
+from fuseone.console.forms import Form, filled, in_labels, submit
 from fuseone.console.handlers import action, screen
 from fuseone.console.options import agent_options
 from fuseone.console.visit import Visit
-from fuseone.gate.errors import ConflictError, InvalidError
-from fuseone.gate.requests import Answer
-from fuseone.service.access.tokens import names_of
-from fuseone.service.reports.trails import read_runs
+from fuseone.gate.errors import ConflictError, GoneError, InvalidError
+from fuseone.gate.quorum import describe_needs
+from fuseone.gate.requests import Answer, Open
+from fuseone.gate.views import ApprovalView
+from fuseone.service.reports.trails import find_content, read_runs
 from fuseone.service.runs import approvals
+from fuseone.service.runs.content import open_content
 from fuseone.service.runs.reading import Wait
 
 APPROVALS_A_PAGE = 20
+MOST_PASSED_OVER = 100  # in looking for the next request that this person can approve
 
 # A button's value -> the decision, its scope, and what the next page says.
 _ANSWERS = {
-    "approve": ("approve", "call", "Approved. The agent can go on."),
-    "approve_tool": ("approve", "tool", "Approved for the tool, until the next outside read."),
-    "refuse": ("refuse", "call", "Refused."),
+    "approve": ("approve", "call", "Approved"),
+    "approve_tool": ("approve", "tool", "Approved for the whole tool, until the next outside read"),
+    "refuse": ("refuse", "call", "Refused"),
 }
+
+
+class Trip(NamedTuple):
+    """Where a reviewer came from, which each link and form carries on."""
+
+    back: str  # `queue`, `run`, or nothing for a request that was opened by itself
+    agent: str
+    run: str
+    after: str  # the page of the queue
+
+    @property
+    def queue(self) -> str:
+        return address("/approvals", agent=self.agent, run=self.run, after=self.after)
+
+    def to(self, approval: str) -> str:
+        return address(f"/approvals/{approval}", **self._asdict())
+
+
+def _trip(visit: Visit) -> Trip:
+    return Trip(*(visit.form.get(name) or visit.query(name) for name in Trip._fields))
+
+
+def _filter(trip: Trip, **more: object) -> approvals.ApprovalFilter:
+    return filled(approvals.ApprovalFilter, {"agent": trip.agent, "run": trip.run}, **more)
 
 
 @screen("/approvals")
 async def queue(visit: Visit) -> Response[str]:
-    asked, after = {name: visit.query(name) for name in ("agent", "run")}, visit.query("after")
-    query = filled(approvals.ApprovalFilter, asked, after=after, limit=APPROVALS_A_PAGE)
-    page = await approvals.list_approvals(visit.service, visit.who, query)
-    runs = await read_runs(visit.service, visit.who, {each.run for each in page.approvals})
-    deciders = {each.decided_by for each in page.approvals if each.decided_by}
+    service, who, status = visit.service, visit.who, visit.query("status")
+    trip = _trip(visit)._replace(back="queue")
+    query = _filter(trip, status=status, after=trip.after, limit=APPROVALS_A_PAGE)
+    page = await approvals.list_approvals(service, who, query)
+    runs = await read_runs(service, who, {each.run for each in page.approvals})
     return visit.page(
         "approvals/queue.html",
         page=page,
-        asked=asked,
-        after=after,
+        trip=trip,
+        wanted=status,
+        waiting=await approvals.pending_ids(service, who, _filter(trip)),
         agents=agent_options(visit),
-        names=await names_of(visit.service, deciders),
         **await for_cards(visit, page.approvals, runs.values()),
     )
 
 
 @screen("/approvals/{id:str}")
 async def approval_page(visit: Visit, id: str) -> Response[str]:
-    return await _show(visit, id)
+    return await _show(visit, id, 200, {})
 
 
 async def _show(
-    visit: Visit, id: str, status: int = 200, note: str = "", error: str = ""
+    visit: Visit, id: str, status: int, typed: Form, error: str = "", **opened: object
 ) -> Response[str]:
-    approval = await approvals.get_approval(visit.service, visit.who, id, Wait())
-    runs = await read_runs(visit.service, visit.who, [approval.run])
+    service, who, trip = visit.service, visit.who, _trip(visit)
+    approval = await approvals.get_approval(service, who, id, Wait())
+    runs = await read_runs(service, who, [approval.run])
     return visit.page(
         "approvals/approval.html",
         status,
         approval=approval,
-        note=note,
+        trip=trip,
+        waiting=await approvals.pending_ids(service, who, _filter(trip)),
+        typed=typed,
         error=error,
-        names=await names_of(visit.service, {approval.decided_by or ""}),
+        **opened,
         **await for_cards(visit, [approval], runs.values()),
     )
 
 
+@action("/approvals/{id:str}/review")
+async def review(visit: Visit, id: str) -> Response[Any]:
+    """Opens the arguments. Only the page that shows them offers to approve."""
+    service, who, form = visit.service, visit.who, visit.form
+    approval = await approvals.get_approval(service, who, id, Wait())
+    try:
+        if approval.arguments is None:
+            raise InvalidError("invalid_request", "This request has no arguments.")
+        await find_content(service, who, approval.arguments.ref)  # which refuses a damaged step
+        opened = await open_content(service, who, approval.arguments.ref, filled(Open, form))
+    except (ConflictError, GoneError, InvalidError) as error:
+        # htmx puts only a success in the form's place.
+        status = 200 if HTMXDetails(visit.request) else error.status
+        return await _show(visit, id, status, form, unopened=in_labels(error.detail, form))
+    visit.record(_trip(visit).to(id), "Your opening is sealed. Show the arguments again to go on.")
+    shown = await asyncio.to_thread(values.show, bytes(opened.value))
+    return await _show(visit, id, 200, form, shown=shown)
+
+
 @action("/approvals/{id:str}")
 async def answer(visit: Visit, id: str) -> Response[Any]:
-    form = visit.form
-    try:
-        return await _answer(visit, id, form)
-    except (ConflictError, InvalidError) as error:
-        said = f"{error.detail} Your answer was not recorded."
-        return await _show(visit, id, error.status, form.get("note", ""), said)
+    async def act(form: Form) -> Response[Any]:
+        if form.get("answer") not in _ANSWERS:
+            raise InvalidError("invalid_request", "Choose Approve or Refuse.")
+        decision, scope, said = _ANSWERS[form["answer"]]
+        request = filled(Answer, form, decision=decision, scope=scope)
+        approval = await approvals.answer_approval(visit.service, visit.who, id, request)
+        what = f"{approval.tool if approval.effect else 'more spend'} in run {approval.run}."
+        notice = f"{said}: {what}"
+        if approval.status == "pending":
+            notice = f"Your approval is counted: {what} {describe_needs(approval.needs)}"
+        visit.record(f"/approvals/{approval.id}", notice)  # in case finding the next one fails
+        return visit.done(await _onward(visit, approval), notice)
+
+    async def refused(visit: Visit, status: int, typed: Form, error: str) -> Response[str]:
+        return await _show(visit, id, status, typed, f"{error} Your answer was not recorded.")
+
+    _filter(_trip(visit))  # a bad one is refused before anything is answered
+    return await submit(visit, act, refused)
 
 
-async def _answer(visit: Visit, id: str, form: Form) -> Response[Any]:
-    if form.get("answer") not in _ANSWERS:
-        raise InvalidError("invalid_request", "Choose Approve or Refuse.")
-    decision, scope, notice = _ANSWERS[form["answer"]]
-    request = filled(Answer, form, decision=decision, scope=scope)
-    approval = await approvals.answer_approval(visit.service, visit.who, id, request)
-    places = {"run": f"/runs/{approval.run}", "queue": "/approvals"}
-    return visit.done(places.get(form.get("back", ""), f"/approvals/{approval.id}"), notice)
+async def _onward(visit: Visit, answered: ApprovalView) -> str:
+    """From the queue: the next request that this person can approve, or else an earlier one."""
+    service, who, trip = visit.service, visit.who, _trip(visit)
+    if trip.back != "queue":
+        return f"/runs/{answered.run}" if trip.back == "run" else f"/approvals/{answered.id}"
+    for after in (answered.id, ""):
+        query = _filter(trip, after=after, limit=MOST_PASSED_OVER)
+        found = (await approvals.list_approvals(service, who, query)).approvals
+        runs = await read_runs(service, who, {each.run for each in found})
+        for each in found:
+            if may_approve(who, each, runs[each.run]):
+                return trip.to(each.id)
+    return trip._replace(after="").queue
 
 
-HANDLERS = [queue, approval_page, answer]
+HANDLERS = [queue, approval_page, review, answer]

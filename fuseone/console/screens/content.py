@@ -58,7 +58,9 @@ async def _show(
         shown=shown,
         error=error,
         reason=form.get("reason", ""),
-        flagged=data.argument if isinstance(data, GateDecided) else None,
+        flagged=[data.argument]
+        if isinstance(data, GateDecided) and ref.endswith(".arguments")
+        else [],
         may_open=await may_open(visit.service, visit.who, ref),
     )
 

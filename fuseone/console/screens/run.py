@@ -11,6 +11,7 @@ from fuseone.console.cards import for_cards
 from fuseone.console.forms import Form
 from fuseone.console.handlers import screen
 from fuseone.console.offers import offers
+from fuseone.console.screens.approvals import Trip
 from fuseone.console.visit import Visit
 from fuseone.gate.default_ceilings import AXES
 from fuseone.gate.draft import Draft
@@ -23,6 +24,7 @@ from fuseone.service.process.subprocesses import SCANNING
 from fuseone.service.reports import trails
 from fuseone.service.reports.listing import remarks_on
 from fuseone.service.runs.approvals import describe_approvals
+from fuseone.service.runs.reviewing import add_outside
 
 STEPS_A_PAGE = 200
 MOST_CARDS = 5
@@ -56,7 +58,10 @@ async def show_run(
     pending = [(id, step) for step in state.pending[:MOST_CARDS]]
     approvals = await describe_approvals(service, pending) if pending else []
     tools = (run.policy.tools[name] for name in run.agent.reach)
-    deciders = filter(None, (approval.decided_by for approval in approvals))  # in a race
+    await add_outside(service, visit.who, approvals)
+    shared = await for_cards(visit, approvals, [run])
+    shared |= await remarks_on(service, [overview.view, *overview.children])
+    shared["names"] |= await _names(visit, entries, state.by_participant)
     return visit.page(
         "runs/run.html",
         status,
@@ -73,7 +78,6 @@ async def show_run(
         erasure=erasure[0].step if erasure else None,
         approvals=approvals,
         doubts=await trails.calls_in_doubt(service, run),
-        names=await _names(visit, entries, [*state.by_participant, *deciders]),
         may=offers(visit.who, run),
         holds=await holds_on(service, visit.who, id),
         standing=standing(run),
@@ -81,8 +85,8 @@ async def show_run(
         sent=sent,
         typed=typed or {},
         error=error,
-        **await for_cards(visit, approvals, [run])
-        | await remarks_on(service, [overview.view, *overview.children]),
+        trip=Trip("run", "", "", ""),
+        **shared,
     )
 
 

@@ -9,14 +9,17 @@ from litestar import Response
 from fuseone.console.formats import step_address
 from fuseone.console.forms import Form, filled, submit
 from fuseone.console.handlers import action
+from fuseone.console.offers import offers
 from fuseone.console.screens.run import show_run, standing
 from fuseone.console.visit import Visit
 from fuseone.gate import requests
+from fuseone.gate.checks.ceiling import figure
 from fuseone.gate.default_ceilings import AXES
 from fuseone.gate.errors import ConflictError, InvalidError, NotFoundError
 from fuseone.service.reports.trails import read_overview
 from fuseone.service.runs import lifecycle
 from fuseone.trail.money import to_micros
+from fuseone.trail.parts import Limit
 
 Done = Response[Any]
 
@@ -44,7 +47,26 @@ async def _resumption(visit: Visit, id: str, form: Form) -> requests.Resume:
     if form.get("as_of", standing(run)) != standing(run):
         detail = "The run was stopped, resumed or given other ceilings after you opened the page"
         raise ConflictError("run_changed", f"{detail}, so nothing was done. It stands as below.")
-    return filled(requests.Resume, form, ceilings=_ceilings(form))
+    request = filled(requests.Resume, form, ceilings=_ceilings(form))
+    limit = run.state.stop.ceiling if run.state.stop and not run.state.ended else None
+    if limit and offers(visit.who, run).vouch and (warning := _no_room(id, limit, request)):
+        visit.confirm(warning, "Resume anyway", f"/runs/{id}")
+    return request
+
+
+def _no_room(id: str, limit: Limit, request: requests.Resume) -> str | None:
+    """The Gate lets such a resume through, since the run can still read for free and finish."""
+    if limit.budget or limit.run not in (None, id):
+        shared = "The run stopped at a budget or ceiling that it shares, and this does not raise"
+        return f"{shared} that. Unless it has room again, the run will park once more."
+    new = getattr(request.ceilings, limit.axis, None) or limit.limit
+    needed = limit.spent + max(limit.estimate, 1)
+    if not limit.limit <= new < needed:
+        return None
+    return (
+        f"A {limit.axis} ceiling of {figure(limit.axis, new)} has no room for what the run last "
+        f"asked, which takes at least {figure(limit.axis, needed)}. If it asks again, it will park."
+    )
 
 
 async def _resume(visit: Visit, id: str, form: Form) -> Done:

@@ -15,16 +15,17 @@ from fuseone.gate.state import Approval, Question, RunState
 from fuseone.gate.views import ApprovalView
 from fuseone.service.callers import READERS, Caller
 from fuseone.service.core import Service, is_run_id, visible_run
+from fuseone.service.evidence.damage import read_places
 from fuseone.service.runs.lifecycle import require_approver
 from fuseone.service.runs.reading import Wait
 from fuseone.service.runs.reviewing import add_outside
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.policies import PolicyCache
 from fuseone.store.queries.facts import decided_approvals, pending_approvals, read_facts
-from fuseone.store.queries.steps import steps_at
-from fuseone.trail.seal import read_body
+from fuseone.trail.seal import to_time
 
 MOST_PAGES_SEARCHED = 10
+MOST_COUNTED = 10_000
 
 
 class ApprovalFilter(Request):
@@ -109,12 +110,20 @@ async def list_approvals(service: Service, who: Caller, query: ApprovalFilter) -
     return page
 
 
+async def pending_ids(service: Service, who: Caller, query: ApprovalFilter) -> list[str]:
+    """The queue in order, for a count and a place in it."""
+    who.require(*READERS)
+    rows = await pending_approvals(service.reports, who, query.run, query.agent, None, MOST_COUNTED)
+    return [f"{run}.{step}" for run, step in rows]
+
+
 async def _complete(service: Service, who: Caller, views: list[ApprovalView]) -> None:
     """Adds what only other steps can say."""
     await add_outside(service, who, views)
     decided = {(view.run, view.decided_step): view for view in views if view.decided_step}
-    for step in await steps_at(service.reports, who, decided) if decided else ():
-        decided[step.run, step.seq].decided_at = read_body(step.body).at
+    for place, checked in (await read_places(service, decided)).items():
+        if step := checked.read():
+            decided[place].decided_at = to_time(step.at_ms)
 
 
 async def describe_approvals(service: Service, places: list[tuple[str, int]]) -> list[ApprovalView]:

@@ -7,8 +7,10 @@ from fuseone.gate.state import Approval, Question
 from fuseone.gate.views import ApprovalView
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
+from fuseone.service.evidence.damage import read_places
 from fuseone.service.reports.trails import read_runs, trace_taints
 from fuseone.store.queries.facts import pending_approvals, read_facts
+from fuseone.store.queries.happenings import latest_outside_reads
 from fuseone.store.queries.steps import step_at
 from fuseone.trail import kinds
 from fuseone.trail.parts import Content, Data
@@ -82,6 +84,18 @@ async def add_outside(service: Service, who: Caller, views: Sequence[ApprovalVie
     refs = await _contents_of(service, list(origins.values()))
     for view in wanted:
         view.outside = (origin := origins.get(view.run)) and refs.get((origin.run, origin.seq))
+
+
+async def latest_outside(
+    service: Service, views: Sequence[ApprovalView]
+) -> dict[str, tuple[Step, str | None]]:
+    """By approval, the last step before it that brought outside content in, and that content."""
+    asked = {(view.run, view.step - 1): view.id for view in views if view.tainted_by}
+    reads = await latest_outside_reads(service.reports, list(asked)) if asked else {}
+    checked = await read_places(service, [(run, seq) for (run, _), seq in reads.items()])
+    steps = {asked[place]: checked[place[0], seq].read() for place, seq in reads.items()}
+    refs = await _contents_of(service, [step for step in steps.values() if step])
+    return {id: (step, refs[step.run, step.seq]) for id, step in steps.items() if step}
 
 
 async def _contents_of(service: Service, steps: list[Step]) -> dict[tuple[str, int], str | None]:
