@@ -45,13 +45,15 @@ class Conversation:
         self._gate, self._api, self._body = gate, api, body
         try:
             self._history, self._tools = api.history(body), api.tools(body)
-            self.run = request.headers.get("FuseOne-Run", "").strip() or api.named_run(body)
+            session = api.session(body, request.headers)
+            session = digest(session) if session else None
             api.forwarded(body, 1)
         except SHAPE_ERRORS:
             message = f"the request's messages or tools are not in the shape that {api.path} takes."
             raise GatewayError(BAD_REQUEST, "invalid_request", message) from None
         if not (model := model_name(body.get("model"))):
             raise GatewayError(BAD_REQUEST, "invalid_request", "the request names no `model`.")
+        self.run = request.headers.get("FuseOne-Run", "").strip() or None
         if self.run and not _RUN_ID.fullmatch(self.run):
             message = "FuseOne-Run takes up to 128 letters, digits and `._:-`."
             raise GatewayError(BAD_REQUEST, "invalid_request", message)
@@ -69,6 +71,7 @@ class Conversation:
         self._finding = {
             **self._about,
             "history": self._names,
+            "session": session,
             "tools": digest(definitions.decode()) if self._tools.definitions else None,
             "retry": request.headers.get("x-stainless-retry-count", "0") != "0",
             "from_person": settings.trust_user_messages,

@@ -4,6 +4,7 @@ An item's name is a letter for its kind and a digest. The Gate finds a run by th
 leave out whatever clients change when they send an answer back: cache markers, thinking, spacing.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -17,6 +18,10 @@ MESSAGE, RESULT, TEXT, CALL, REFERENCE, PROVIDER_TOOL = "mrtcxp"
 
 MAX_REPORTED_CHARACTERS = 2_500_000  # in one request to the Gate, which takes 16 MiB
 _ATTACHMENT_BYTES = 5000  # an image is billed like this much text, whatever its file's size
+# Claude Code adds this to results and messages. Left in, no two results would ever be the same.
+_TOKEN_COUNTER = re.compile(
+    r"\n{0,2}<system-reminder>\n<total_tokens>\d+ tokens left</total_tokens>\n</system-reminder>"
+)
 _TEXT_TYPES = ("text", "input_text", "output_text")
 
 
@@ -72,12 +77,12 @@ class History:
                 name = digest(as_text(without(part, "cache_control")))
                 self.sizes[None] += _ATTACHMENT_BYTES
                 self._add(MESSAGE + name, f"[{part.get('type')}]")
-            elif text.strip():
+            elif (text := _without_counter(text)).strip():
                 self._add(MESSAGE + digest(text.strip()), text)
 
     def add_result(self, call: str, content: Any, is_error: bool = False) -> None:
-        text = _readable(content)
-        self.items.append(Item(RESULT + digest(call, text), text, call, is_error))
+        text = _without_counter(_readable(content))
+        self.items.append(Item(RESULT + digest(call, text.rstrip()), text, call, is_error))
         self.sizes[self._tools.get(call)] += len(text)
 
     def add_answer(self, text: str, calls: Iterable[Call]) -> None:
@@ -123,6 +128,10 @@ def _content(item: Item, most: int) -> Document:
     if item.name[0] == RESULT:
         content |= {"call": digest(item.call), "is_error": item.is_error}
     return content
+
+
+def _without_counter(text: str) -> str:
+    return _TOKEN_COUNTER.sub("", text) if "<total_tokens>" in text else text
 
 
 def _text_in(part: Any) -> str | None:

@@ -1,11 +1,13 @@
 import os
 import socket
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from fuseone.gateway import gate
 from tests.gateway.site import Site
+from tests.gateway.talking import APIS, Talk
 from tests.support.provider import Provider, Reply, environment_without_providers
 from tests.support.servers import Installation
 
@@ -51,3 +53,14 @@ def dead_url(monkeypatch):
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         yield f"http://127.0.0.1:{reserved.getsockname()[1]}"
+
+
+@pytest.fixture
+def talk(site):
+    """`talk(api, opening, headers, **fields)` begins a conversation."""
+    return partial(Talk, site.gateway.url)
+
+
+@pytest.fixture(params=APIS)
+def api(request):
+    return request.param

@@ -69,8 +69,8 @@ class Api(ABC):
     @abstractmethod
     def tools(self, body: Document) -> Tools: ...
 
-    def named_run(self, body: Document) -> str | None:
-        """The run's id, where the request itself names its conversation."""
+    def session(self, body: Document, headers: Mapping[str, str]) -> str | None:
+        """Where the client has an id of its own for the conversation."""
         return None
 
     def continues_stored_answer(self, body: Document) -> bool:

@@ -1,6 +1,6 @@
 """Anthropic Messages."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -98,6 +98,10 @@ class Messages(Api):
             else:
                 tools.run_by_provider.append(kind)
         return tools
+
+    def session(self, body: Document, headers: Mapping[str, str]) -> str | None:
+        """A subagent, or a summary of the session so far, must not begin a clean run."""
+        return headers.get("x-claude-code-session-id")
 
     def continues_stored_answer(self, body: Document) -> bool:
         return bool(_previous_id(body))

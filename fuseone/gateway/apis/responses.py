@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
 from fuseone.gateway.apis.base import (
@@ -18,7 +18,7 @@ from fuseone.gateway.apis.base import (
     unversioned,
 )
 from fuseone.gateway.documents import Document, as_text, decode, event, without
-from fuseone.gateway.history import Call, History, digest, text_of
+from fuseone.gateway.history import Call, History, text_of
 from fuseone.gateway.problems import BAD_REQUEST, GatewayError
 
 _FUNCTIONS = ("function_call", "custom_tool_call")
@@ -158,9 +158,8 @@ class Responses(Api):
                 tools.run_by_provider.append(kind)
         return tools
 
-    def named_run(self, body: Document) -> str | None:
-        conversation = _conversation(body)
-        return f"conversation-{digest(conversation)}" if conversation else None
+    def session(self, body: Document, headers: Mapping[str, str]) -> str | None:
+        return _conversation(body)
 
     def continues_stored_answer(self, body: Document) -> bool:
         return bool(body.get("previous_response_id") or _conversation(body))

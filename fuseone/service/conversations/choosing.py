@@ -46,6 +46,8 @@ def choose(request: NextTurn, match: Match, named: Draft | None, world: World) -
         goes_on = named is not None or (len(match.runs) == 1 and newest.last_answer <= newest.step)
     # Or editing the last message would undo a stop. A finished run has nothing to undo.
     stopped = len(match.runs) == 1 and match.certain and run.state.stop is not None
+    # A session without a run is a new conversation, though it may be a fork of another.
+    goes_on = goes_on and not request.session
     if named or stopped or (goes_on and not run.state.ended and _has_context(run, request)):
         return choice
     return Choice(None)

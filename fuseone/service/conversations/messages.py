@@ -58,6 +58,7 @@ class NextTurn(About, kw_only=True):
     prompt: PromptBytes | None = None
     provider_tools: Annotated[tuple[Name, ...], Meta(max_length=64)] = ()
     history: Names | None = None
+    session: Annotated[Digest, Meta(description="All requests with it share a run.")] | None = None
     contents: Annotated[
         tuple[ItemContent, ...],
         Meta(max_length=MAX_ITEMS, description="Those of the last items of `history`."),

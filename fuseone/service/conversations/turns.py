@@ -26,7 +26,7 @@ from fuseone.service.core import Service, visible_run, world_of
 from fuseone.service.runs.calls import describe_decision, judge_call, world_for_deciding
 from fuseone.service.runs.lifecycle import require_agent
 from fuseone.service.runs.subjects import index_subjects
-from fuseone.store.append.histories import Row, add_places, items_seen, output_ref
+from fuseone.store.append.histories import Row, add_places, find_places, items_seen, output_ref
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.contents import read_content
 
@@ -51,7 +51,7 @@ async def next_turn(service: Service, who: Caller, request: NextTurn) -> NextTur
     if request.history is not None:
         stages.insert(0, Stage(partial(_catch_up, who, request)))
     view = NextTurnView(run=request.run, console=service.settings.public_url)
-    line = request.run or request.id
+    line = request.run or request.session or request.id
     view = (await commit_stages(service, who, line, stages, _Progress(view))).view
     if view.decision:
         service.meter.decided(view.decision.verdict, perf_counter() - began)
@@ -67,6 +67,9 @@ async def _catch_up(
     require_agent(work.latest, who, request.agent)
     names = request.history or ()
     places = Places(work.ledger.keys, who.id, request.agent, request, names)
+    session = places.of_name(f"session {request.session}") if request.session else None
+    if session and not request.run:
+        request = changed(request, run=await _run_of_session(work, session))
     named = await _existing(work, request, request.run)
     match = await _matched(work, request, places, named)
     world = await _world_with(work, who, [*match.runs, *filter(None, [request.run])])
@@ -91,6 +94,8 @@ async def _catch_up(
     elif not run.state.ended and not run.facts.get(Question, request.id):
         _add_messages(work, run, request, news, await world_of(work, who, run))
 
+    if session and not named:
+        await add_places(work, [Row(session, run.state.id, 1, "session")])
     view = changed(progress.view, run=run.state.id)
     view.wants_tools = bool(request.tools) and run.agent.mode == "monitor" and not match.knows_tools
     # Where equal conversations gave the same answer, nothing says whose withheld calls are meant.
@@ -104,6 +109,12 @@ async def _catch_up(
     if moved and match.answers:
         rows.append(Row(match.answers[0].digest, run.state.id, 1, "branch"))
     return _Progress(view, tuple(rows))
+
+
+async def _run_of_session(work: UnitOfWork, session: str) -> str | None:
+    """A finished run is not gone on with. The history then leads to a run that inherits from it."""
+    runs = await work.runs([place.run for place in await find_places(work, [session], None, 1)])
+    return next((run.state.id for run in runs if run.state.ended != "finished"), None)
 
 
 async def _existing(work: UnitOfWork, request: NextTurn, id: str | None) -> Draft | None:

@@ -10,7 +10,7 @@ from fuseone.trail.kinds import ModelProposed
 from fuseone.trail.seal import read_step
 
 # `notice` is an answer that the gateway wrote. `branch` is where a run left another.
-Kind = Literal["request", "answer", "notice", "branch", "tools"]
+Kind = Literal["request", "answer", "notice", "branch", "session", "tools"]
 
 _STEPS_SEARCHED = 1000
 
