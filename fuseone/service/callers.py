@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from fuseone.gate.errors import ForbiddenError
+from fuseone.gate.state import RunState
 from fuseone.trail import acts
 
 Role = Literal["integrator", "approver", "auditor", "author", "admin"]
@@ -27,6 +28,7 @@ class Caller(Struct, frozen=True):
     epoch: int = 0  # the length of the installation's chain when the token was last checked
     trace: str | None = None  # the W3C trace id of the request in hand
     groups: frozenset[str] = frozenset()  # in which it answers approvals; no role implies one
+    own_runs: bool = False  # of its agents' runs, it sees only those that it started
     # For a person whose roles are limited to different agents. `agents` is then all that they see.
     agents_by_role: Mapping[str, frozenset[str]] = {}
 
@@ -35,6 +37,9 @@ class Caller(Struct, frozen=True):
 
     def sees(self, agent: str) -> bool:
         return not self.agents or agent in self.agents
+
+    def sees_run(self, state: RunState) -> bool:
+        return self.sees(state.agent) and (not self.own_runs or self.id in state.starters)
 
     def require(self, *roles: Role) -> None:
         if not self.has(*roles):

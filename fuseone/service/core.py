@@ -104,7 +104,7 @@ async def visible_run(work: UnitOfWork, who: Caller, id: str, *roles: Role) -> D
     """
     await confirm(work, who)
     run = await work.run(id) if is_run_id(id) else None
-    if run is None or not who.sees(run.state.agent):
+    if run is None or not who.sees_run(run.state):
         raise no_such_run()
     if roles:
         who.on(run.state.agent).require(*roles)

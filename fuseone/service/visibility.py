@@ -1,6 +1,6 @@
 """What a caller who is limited to some agents sees of things that several agents share.
 
-A run is seen whole or not at all: `Caller.sees` says which, and `seen_by` says the same in SQL.
+A run is seen whole or not at all: `Caller.sees_run` says which, and `seen_by` says the same in SQL.
 """
 
 from collections.abc import Iterable, Mapping
@@ -29,7 +29,7 @@ def run_view(who: Caller, run: Draft, world: World) -> RunView:
         return describe_run(run, world)
     runs: dict[str, Draft] = {}
     for each in (run, *world.descendants(run)):
-        children = tuple(id for id in each.state.children if who.sees(world.runs[id].state.agent))
+        children = tuple(id for id in each.state.children if who.sees_run(world.runs[id].state))
         state = structs.replace(each.state, children=children)
         runs[state.id] = Draft(state, Facts({}), None, each.policy, each.actor, each.now_ms)
     return describe_run(runs[run.state.id], structs.replace(world, runs=world.runs | runs))

@@ -201,6 +201,7 @@ class TokenRow(SQLModel, table=True):
     expires_at: MaybeTime
     revoked_at: MaybeTime = None
     groups: Texts
+    own_runs: bool
 
 
 class LinkRow(SQLModel, table=True):

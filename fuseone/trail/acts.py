@@ -39,6 +39,7 @@ class TokenCreated(Data, frozen=True):
     rate_per_s: int | None = None
     expires: str | None = None
     groups: tuple[str, ...] = ()
+    own_runs: bool = False
 
 
 class TokenRevoked(Data, frozen=True):

@@ -19,6 +19,7 @@ command = click.Group("token", help=__doc__)
 @click.argument("name")
 @click.option("--role", "roles", multiple=True, required=True, type=click.Choice(ROLES, False))
 @click.option("--agent", "agents", multiple=True, help="Limit it to these agents.")
+@click.option("--own-runs", is_flag=True, help="Limit it to the runs that NAME started.")
 @click.option("--group", "groups", multiple=True, help="The groups in which it answers approvals.")
 @click.option("--model", "models", multiple=True, help="Limit it to a provider, or provider/model.")
 @click.option("--rate", "rate_per_s", type=int, help="Requests a second, at each worker.")
@@ -48,7 +49,7 @@ def list_(as_json: bool) -> None:
                 each.principal,
                 " ".join(each.roles),
                 ", ".join(each.groups),
-                " ".join(each.agents) or "all",
+                (" ".join(each.agents) or "all") + " (own runs)" * each.own_runs,
                 *_times(each),
             )
             for each in listed.tokens

@@ -53,6 +53,7 @@ class Authenticator:
                     token.id,
                     *limits,
                     groups=frozenset(token.groups),
+                    own_runs=token.own_runs,
                 )
         raise refused()
 

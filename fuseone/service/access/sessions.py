@@ -149,7 +149,7 @@ async def _open(work: UnitOfWork, chain: Draft, who: Caller, method: Method) -> 
 async def caller_of(service: Service, secret: str) -> Caller:
     """Never cached, so a session that ends on one replica has ended on all."""
     epoch = service.ledger.installation.seq
-    for row, name, agents in await access.live_sessions(
+    for row, name, agents, own_runs in await access.live_sessions(
         service.reports, hash_token(secret.encode())
     ):
         scope = (frozenset(row.roles), frozenset(agents or ()))
@@ -160,6 +160,7 @@ async def caller_of(service: Service, secret: str) -> Caller:
             token=row.token_id,
             epoch=epoch,
             groups=frozenset(row.groups),
+            own_runs=bool(own_runs),
         ).with_grants(row.roles)
     raise UnauthenticatedError("unauthenticated", "Your session has ended. Sign in again.")
 
@@ -170,7 +171,7 @@ async def list_sessions(service: Service, who: Caller) -> list[SessionView]:
         SessionView(
             s.id, name, s.principal_id, s.method, s.roles, s.started_at, s.expires_at, s.groups
         )
-        for s, name, _ in await access.live_sessions(service.reports)
+        for s, name, *_ in await access.live_sessions(service.reports)
     ]
 
 

@@ -39,6 +39,7 @@ class NewToken(Request):
     rate_per_s: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
     expires_in_s: Annotated[int, Meta(ge=1, le=_LATEST_EXPIRY_S)] | None = None
     groups: Groups = ()
+    own_runs: bool = False  # it sees and steers only the runs that its principal started
 
 
 class MadeToken(Struct):
@@ -59,6 +60,7 @@ class TokenView(Struct):
     expires_at: datetime | None
     revoked_at: datetime | None
     groups: list[str]
+    own_runs: bool
 
 
 class TokenList(Struct):
@@ -74,6 +76,12 @@ async def create_token(service: Service, who: Caller, request: NewToken) -> Made
     who.require_everywhere("admin")
     if not request.name.isprintable():
         raise InvalidError("invalid_request", "`name` must be printable text.")
+    if request.own_runs and not (request.agents and set(request.roles) == {"integrator"}):
+        raise InvalidError(
+            "invalid_request",
+            "A token that sees only its own runs must name its agents, and have the role "
+            "integrator alone.",
+        )
     id, token = f"t{secrets.token_hex(6)}", f"fo_{secrets.token_urlsafe(32)}"
     roles, agents = sorted(set(request.roles)), sorted(set(request.agents))
     models = [glob if "/" in glob else f"{glob}/*" for glob in request.models]
@@ -90,6 +98,7 @@ async def create_token(service: Service, who: Caller, request: NewToken) -> Made
             agents=agents,
             models=models,
             groups=groups,
+            own_runs=request.own_runs,
             rate_per_s=rate,
             created_at=to_datetime(chain.now_ms),
             expires_at=to_datetime(ends_ms) if ends_ms else None,
@@ -104,6 +113,7 @@ async def create_token(service: Service, who: Caller, request: NewToken) -> Made
                 rate,
                 to_time(ends_ms) if ends_ms else None,
                 groups=tuple(groups),
+                own_runs=request.own_runs,
             )
         )
         return MadeToken(id, principal, token)

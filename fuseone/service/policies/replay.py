@@ -110,7 +110,7 @@ async def _require_known(service: Service, who: Caller, scope: Scope) -> None:
     """A misspelt name would report that nothing changes."""
     if scope.run is not None:
         found = await _load_runs(service, [scope.run]) if is_run_id(scope.run) else []
-        if not (found and who.sees(found[0].state.agent)):
+        if not (found and who.sees_run(found[0].state)):
             raise no_such_run()
     current = scope.agent in service.ledger.latest.agents and who.sees(scope.agent or "")
     if scope.agent is not None and not current:

@@ -8,7 +8,7 @@ from typing import Literal, get_args
 from msgspec import Struct
 
 from fuseone.gate.budgets import budgets_in_force
-from fuseone.gate.errors import InvalidError
+from fuseone.gate.errors import ForbiddenError, InvalidError
 from fuseone.gate.requests import Name, Request
 from fuseone.service.callers import READERS, Caller
 from fuseone.service.core import Service
@@ -60,6 +60,9 @@ class MarketPrice(Struct):
 
 def _require_valid(who: Caller, period: Period) -> None:
     who.require(*READERS)
+    if who.own_runs:
+        detail = "Costs add up everyone's runs, and this token sees only its own. Each has `spend`."
+        raise ForbiddenError("role_required", detail)
     if not 0 <= (period.last - period.first).days < LONGEST_PERIOD_DAYS:
         raise InvalidError(
             "invalid_period",

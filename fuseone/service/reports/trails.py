@@ -68,7 +68,7 @@ async def read_runs(service: Service, who: Caller, ids: Iterable[str]) -> dict[s
     """Those of the runs that exist and that the caller may see."""
     who.require(*READERS)
     runs = await _drafts(service, filter(is_run_id, ids))
-    return {run.state.id: run for run in runs if who.sees(run.state.agent)}
+    return {run.state.id: run for run in runs if who.sees_run(run.state)}
 
 
 async def read_overview(service: Service, who: Caller, id: str) -> Overview:
@@ -83,7 +83,7 @@ async def read_overview(service: Service, who: Caller, id: str) -> Overview:
     return Overview(
         run,
         run_view(who, run, World(runs, service.ledger.latest)),
-        [describe_line(child, run.now_ms) for child in children if who.sees(child.agent)],
+        [describe_line(child, run.now_ms) for child in children if who.sees_run(child)],
     )
 
 

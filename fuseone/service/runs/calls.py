@@ -113,7 +113,7 @@ async def _hand_back(
 ) -> None:
     """Adds an earlier call's result, and records where it went so that erasure can follow."""
     giver = await work.run(split_ref(ref)[0])
-    if not (giver and who.sees(giver.state.agent)):
+    if not (giver and who.sees_run(giver.state)):
         view.result_withheld = True
         view.reason = view.reason.replace("Use its result.", "Its result is another agent's.")
     elif (result := await read_content(work, ref)) is None:

@@ -74,7 +74,7 @@ async def start_run(
     async def operation(work: UnitOfWork) -> tuple[RunView, bool] | ProblemError:
         await confirm(work, who)
         if request.id and (existing := await work.run(id)):
-            if not (who.sees(existing.state.agent) and starting.is_retry(existing, request)):
+            if not (who.sees_run(existing.state) and starting.is_retry(existing, request)):
                 raise ConflictError("run_exists", f"Another run already has the id {id}.")
             view = run_view(who, existing, await world_of(work, who, existing))
             if recalled := await opening_result(work, existing):

@@ -12,7 +12,7 @@ from fuseone.verifier.report import Check, Fault
 
 # Each row's first column is its id. Its last is what a later step closes it with.
 _TABLES = {
-    "tokens": "SELECT id, principal_id, roles, agents, models, groups, rate_per_s,"
+    "tokens": "SELECT id, principal_id, roles, agents, models, groups, own_runs, rate_per_s,"
     f" {micros('created_at')}, {micros('expires_at')}, {micros('revoked_at')} FROM tokens",
     "sessions": "SELECT id, principal_id, method, roles, groups, token_id,"
     f" {micros('started_at')}, {micros('expires_at')}, NULL FROM sessions",
@@ -34,6 +34,7 @@ class Installation:
             case acts.TokenCreated() as made:
                 scope = (
                     *map(list, (made.roles, made.agents, made.models, made.groups)),
+                    made.own_runs,
                     made.rate_per_s,
                 )
                 self._open("tokens", made.token, made.principal, *scope, at, _micros(made.expires))

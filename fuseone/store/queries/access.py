@@ -26,6 +26,7 @@ class Session(NamedTuple):
     row: SessionRow
     name: str
     agents: list[str] | None  # its token's
+    own_runs: bool | None
 
 
 async def principal_named(source: Source, name: str, new_id: str) -> str:
@@ -90,7 +91,7 @@ async def add_session(source: Source, session: SessionRow) -> None:
 async def live_sessions(source: Source, hash: bytes | None = None) -> list[Session]:
     """All, newest first, or the one with a hash."""
     found = (
-        pick(_NAME, TokenRow.agents, SessionRow)
+        pick(_NAME, TokenRow.agents, TokenRow.own_runs, SessionRow)
         .join_from(SessionRow, PrincipalRow, col(PrincipalRow.id) == SessionRow.principal_id)
         .outerjoin(PersonRow, _IS_PERSON)
         .outerjoin(TokenRow, col(TokenRow.id) == SessionRow.token_id)
@@ -99,7 +100,9 @@ async def live_sessions(source: Source, hash: bytes | None = None) -> list[Sessi
         .order_by(col(SessionRow.started_at).desc())
     )
     return await rows(
-        source, lambda name, agents, *row: Session(instance(SessionRow, row), name, agents), found
+        source,
+        lambda name, agents, own, *row: Session(instance(SessionRow, row), name, agents, own),
+        found,
     )
 
 
