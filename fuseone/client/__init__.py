@@ -8,8 +8,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fuseone.client.answers import Decision, RunView
+    from fuseone.client.answers import RunView
     from fuseone.client.asynchronous import AsyncCall, AsyncGate, AsyncRun, AsyncTurn
+    from fuseone.client.decision import Decision
     from fuseone.client.errors import (
         AbortedError,
         AlreadyDoneError,
@@ -58,12 +59,22 @@ __all__ = [
     "guard",
 ]
 
-_HOMES = ("answers", "errors", "permits", "questions", "run", "gate", "asynchronous", "guarding")
+_MODULES = (
+    "decision",
+    "answers",
+    "errors",
+    "permits",
+    "questions",
+    "run",
+    "gate",
+    "asynchronous",
+    "guarding",
+)
 
 
 def __getattr__(name: str) -> Any:
     if name in __all__:
-        for home in _HOMES:
-            if found := getattr(import_module(f"{__name__}.{home}"), name, None):
+        for module in _MODULES:
+            if found := getattr(import_module(f"{__name__}.{module}"), name, None):
                 return found
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -4,13 +4,13 @@ that lacks what it must have is taken for an outage, so that it can release noth
 import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from typing import Any, Literal, NamedTuple, Self, TypeVar, cast
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
+from fuseone.client.decision import Decision, Verdict
 from fuseone.client.errors import GateUnavailableError
 
 T = TypeVar("T")
 Body = dict[str, Any]
-Verdict = Literal["allow", "ask", "block", "skip", "park"]
 _VERDICTS = ("allow", "ask", "block", "skip", "park")
 
 
@@ -25,63 +25,28 @@ def maybe(body: Body, name: str, kind: type[T]) -> T | None:
     return None if body.get(name) is None else need(body, name, kind)
 
 
-class Decision(NamedTuple):
-    id: str
-    verdict: Verdict
-    rule: str
-    code: str
-    step: int
-    because: tuple[int, ...]
-    reason: str
-    approval: str | None
-    ceiling: Mapping[str, Any] | None
-    answered: bool  # the service ran the tool itself
-    hold: str | None
-    deadline_s: int | None
-    max_output_tokens: int | None
-    raw: Mapping[str, Any]
-
-    @classmethod
-    def _read(cls, body: Body, asked: str) -> Self:
-        verdict = need(body, "verdict", str)
-        if verdict not in _VERDICTS:
-            raise GateUnavailableError("the Gate's answer has a verdict that this client lacks")
-        if need(body, "id", str) != asked:
-            raise GateUnavailableError("the Gate's answer is to another question")
-        return cls(
-            id=asked,
-            verdict=cast(Verdict, verdict),
-            rule=need(body, "rule", str),
-            code=need(body, "code", str),
-            step=need(body, "step", int),
-            because=tuple(maybe(body, "because", list) or ()),
-            reason=need(body, "reason", str),
-            approval=need(body, "approval", str) if verdict == "ask" else None,
-            ceiling=maybe(body, "ceiling", dict),
-            answered=verdict == "allow" and bool(maybe(body, "answered", bool)),
-            hold=maybe(body, "hold", str),
-            deadline_s=maybe(body, "deadline_s", int),
-            max_output_tokens=maybe(body, "max_output_tokens", int),
-            raw=body,
-        )
-
-    @property
-    def releases(self) -> bool:
-        """Whether the caller may now run what it asked about."""
-        return self.verdict == "allow" and not self.answered
-
-    @property
-    def tell(self) -> str | None:
-        """What a person wrote for the model, with which `reason` also ends."""
-        return maybe(dict(self.raw), "tell", str) if "tell" in self.raw else None
-
-    @property
-    def has_result(self) -> bool:
-        return "result" in self.raw
-
-    @property
-    def result(self) -> Any:
-        return self.raw.get("result")
+def read_decision(body: Body, asked: str) -> Decision:
+    verdict = need(body, "verdict", str)
+    if verdict not in _VERDICTS:
+        raise GateUnavailableError("the Gate's answer has a verdict that this client lacks")
+    if need(body, "id", str) != asked:
+        raise GateUnavailableError("the Gate's answer is to another question")
+    return Decision(
+        id=asked,
+        verdict=cast(Verdict, verdict),
+        rule=need(body, "rule", str),
+        code=need(body, "code", str),
+        step=need(body, "step", int),
+        because=tuple(maybe(body, "because", list) or ()),
+        reason=need(body, "reason", str),
+        approval=need(body, "approval", str) if verdict == "ask" else None,
+        ceiling=maybe(body, "ceiling", dict),
+        answered=verdict == "allow" and bool(maybe(body, "answered", bool)),
+        hold=maybe(body, "hold", str),
+        deadline_s=maybe(body, "deadline_s", int),
+        max_output_tokens=maybe(body, "max_output_tokens", int),
+        raw=body,
+    )
 
 
 class RunView(NamedTuple):

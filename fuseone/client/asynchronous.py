@@ -1,4 +1,4 @@
-"""The client for asyncio. Each method is its blocking namesake, awaited."""
+"""The client for asyncio. Each method runs the blocking one of the same name on a thread."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator, Mapping
@@ -7,13 +7,14 @@ from contextvars import Token
 from functools import wraps
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack, cast
 
-from fuseone.client.answers import Decision, RunView
+from fuseone.client.answers import RunView
+from fuseone.client.decision import Decision
 from fuseone.client.errors import AbortedError, AlreadyDoneError
 from fuseone.client.gate import Gate, RunOptions
 from fuseone.client.permits import Call, Permit, Turn, running
 from fuseone.client.run import (
     CallOptions,
-    Conduct,
+    ClientOptions,
     Run,
     TurnOptions,
     earlier_result,
@@ -28,19 +29,21 @@ P = TypeVar("P", bound=Permit)
 M = TypeVar("M", bound=AbstractAsyncContextManager[Any, None])
 
 
-class _Twin(Generic[B]):
+class _AsyncWrapper(Generic[B]):
     def __init__(self, blocking: B) -> None:
         self.blocking = blocking
 
 
 def _awaitable(
     method: Callable[Concatenate[B, Arguments], T],
-) -> Callable[Concatenate[_Twin[B], Arguments], Coroutine[Any, Any, T]]:
+) -> Callable[Concatenate[_AsyncWrapper[B], Arguments], Coroutine[Any, Any, T]]:
     @wraps(method)
-    async def twin(self: _Twin[B], /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> T:
+    async def awaitable(
+        self: _AsyncWrapper[B], /, *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> T:
         return await in_thread(lambda: method(self.blocking, *args, **kwargs))
 
-    return twin
+    return awaitable
 
 
 class Pending(Generic[M]):
@@ -61,7 +64,7 @@ class Pending(Generic[M]):
         await self._made.__aexit__(*ending)
 
 
-class _AsyncPermit(_Twin[P]):
+class _AsyncPermit(_AsyncWrapper[P]):
     """When a heartbeat says stop, the block is cancelled and `AbortedError` is raised."""
 
     @property
@@ -128,7 +131,7 @@ def _withdraw(permit: _AsyncPermit[Any]) -> None:
     permit.blocking.withdraw()
 
 
-class AsyncRun(_Twin[Run]):
+class AsyncRun(_AsyncWrapper[Run]):
     """`AsyncRun(run)` and `.blocking` convert between the two forms of one run."""
 
     def __init__(self, blocking: Run) -> None:
@@ -187,7 +190,7 @@ class AsyncRun(_Twin[Run]):
         await self.close(error)
 
 
-class AsyncGate(_Twin[Gate]):
+class AsyncGate(_AsyncWrapper[Gate]):
     def __init__(
         self, url: str | None = None, token: str | None = None, *, timeout_s: float = 10
     ) -> None:
@@ -197,8 +200,8 @@ class AsyncGate(_Twin[Gate]):
     def run(self, agent: str, **options: Unpack[RunOptions]) -> Pending[AsyncRun]:
         return Pending(lambda: AsyncRun(self.blocking.run(agent, **options)))
 
-    def attach(self, run: str, **conduct: Unpack[Conduct]) -> Pending[AsyncRun]:
-        return Pending(lambda: AsyncRun(self.blocking.attach(run, **conduct)))
+    def attach(self, run: str, **client_options: Unpack[ClientOptions]) -> Pending[AsyncRun]:
+        return Pending(lambda: AsyncRun(self.blocking.attach(run, **client_options)))
 
     def join(
         self,
@@ -207,10 +210,12 @@ class AsyncGate(_Twin[Gate]):
         workspace: str | None = None,
         *,
         context: Mapping[str, object] | None = None,
-        **conduct: Unpack[Conduct],
+        **client_options: Unpack[ClientOptions],
     ) -> Pending[AsyncRun]:
         return Pending(
-            lambda: AsyncRun(self.blocking.join(agent, run, workspace, context=context, **conduct))
+            lambda: AsyncRun(
+                self.blocking.join(agent, run, workspace, context=context, **client_options)
+            )
         )
 
     _agent = _awaitable(Gate._agent)

@@ -2,10 +2,9 @@
 except after `AbortedError`."""
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from fuseone.client.answers import Decision
+from fuseone.client.decision import Decision
 
 _SHOWN_RESULT_CHARACTERS = 20_000
 
@@ -54,7 +53,7 @@ class RefusedError(FuseOneError):
 
     _advice = ""
 
-    def __init__(self, decision: "Decision", link: str) -> None:
+    def __init__(self, decision: Decision, link: str) -> None:
         super().__init__(decision, link)
         self.decision, self.link = decision, link
 
@@ -107,7 +106,7 @@ class AlreadyDoneError(RefusedError):
 _ENDED = ("run_finished", "run_cancelled", "run_failed")
 
 
-def refusal(decision: "Decision", url: str, run: str) -> RefusedError:
+def refusal(decision: Decision, url: str, run: str) -> RefusedError:
     """The error that stands for a decision which releases nothing."""
     if decision.verdict == "ask":
         return ApprovalPendingError(decision, f"{url}/approvals/{decision.approval}")

@@ -6,11 +6,11 @@ from typing import Self, TypedDict, Unpack, cast
 from fuseone.client.answers import AgentView, RunView
 from fuseone.client.connection import Connection
 from fuseone.client.joining import describe_agent, join_run, show_run, start_run
-from fuseone.client.run import Ceilings, Conduct, Run
+from fuseone.client.run import Ceilings, ClientOptions, Run
 from fuseone.client.values import exact
 
 
-class Opening(TypedDict, total=False):
+class StartOptions(TypedDict, total=False):
     id: str
     input: object
     context: Mapping[str, object]
@@ -23,7 +23,7 @@ class Opening(TypedDict, total=False):
     grants: Sequence[Mapping[str, object]]
 
 
-class RunOptions(Opening, Conduct, total=False):
+class RunOptions(StartOptions, ClientOptions, total=False):
     pass
 
 
@@ -41,14 +41,16 @@ class Gate:
 
     def run(self, agent: str, **options: Unpack[RunOptions]) -> Run:
         """Starts a run. With the `id` and the options of an existing run, it is that run."""
-        conduct = {name: value for name, value in options.items() if name in _CONDUCT}
-        opening = exact({name: value for name, value in options.items() if name not in conduct})
+        client_options = {name: value for name, value in options.items() if name in _CLIENT_OPTIONS}
+        opening = exact(
+            {name: value for name, value in options.items() if name not in client_options}
+        )
         view = start_run(self._connection, {"agent": agent, **opening}, options.get("traceparent"))
-        return self._driven(view, cast(Conduct, conduct))
+        return self._new_run(view, cast(ClientOptions, client_options))
 
-    def attach(self, run: str, **conduct: Unpack[Conduct]) -> Run:
-        """Goes on with a run that exists, such as after a pause or in another process."""
-        return self._driven(show_run(self._connection, run), conduct)
+    def attach(self, run: str, **client_options: Unpack[ClientOptions]) -> Run:
+        """Continues a run that exists, such as after a pause or in another process."""
+        return self._new_run(show_run(self._connection, run), client_options)
 
     def join(
         self,
@@ -57,11 +59,11 @@ class Gate:
         workspace: str | None = None,
         *,
         context: Mapping[str, object] | None = None,
-        **conduct: Unpack[Conduct],
+        **client_options: Unpack[ClientOptions],
     ) -> Run:
         """Attaches to the agent's run with this id, which is started if nobody has yet."""
         view = join_run(self._connection, agent, run, workspace, exact(context or {}))
-        return self._driven(view, conduct)
+        return self._new_run(view, client_options)
 
     def _agent(self, name: str, run: str | None = None) -> AgentView:
         return describe_agent(self._connection, name, run)
@@ -69,8 +71,8 @@ class Gate:
     def close(self) -> None:
         self._connection.close()
 
-    def _driven(self, view: RunView, conduct: Conduct) -> Run:
-        return Run(self._connection, view, conduct)
+    def _new_run(self, view: RunView, client_options: ClientOptions) -> Run:
+        return Run(self._connection, view, client_options)
 
     def __enter__(self) -> Self:
         return self
@@ -79,4 +81,4 @@ class Gate:
         self.close()
 
 
-_CONDUCT = Conduct.__optional_keys__
+_CLIENT_OPTIONS = ClientOptions.__optional_keys__

@@ -8,8 +8,9 @@ from contextvars import ContextVar
 from decimal import Decimal
 from typing import ClassVar, Literal, Self, TypedDict, Unpack
 
-from fuseone.client.answers import Body, Decision, maybe
+from fuseone.client.answers import Body, maybe
 from fuseone.client.connection import Connection
+from fuseone.client.decision import Decision
 from fuseone.client.errors import AbortedError, FuseOneError
 from fuseone.client.outbox import Outbox
 from fuseone.client.reports import failure

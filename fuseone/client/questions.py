@@ -1,4 +1,4 @@
-"""Putting a question to the Gate until it is released, refused, or has waited long enough."""
+"""Asking the Gate about a call or turn, and waiting for its approval if it needs one."""
 
 import inspect
 import json
@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from fuseone.client.answers import Approval, Body, Decision
+from fuseone.client.answers import Approval, Body, read_decision
 from fuseone.client.connection import MAX_WAIT_S, Connection, fresh_id, route
+from fuseone.client.decision import Decision
 from fuseone.client.errors import (
     ApprovalPendingError,
     GateUnavailableError,
@@ -50,7 +51,7 @@ class Approver:
     scope: Literal["call", "tool"] = "call"
 
 
-class Patience(NamedTuple):
+class WaitOptions(NamedTuple):
     wait_s: float
     on_wait: Callable[[Ask], object] | None = None
 
@@ -66,9 +67,9 @@ class Questions:
         self.told: list[str] = []
 
     def release(
-        self, kind: type[P], question: Body, patience: Patience, traceparent: str | None
+        self, kind: type[P], question: Body, waiting: WaitOptions, traceparent: str | None
     ) -> P:
-        until = time.monotonic() + patience.wait_s
+        until = time.monotonic() + waiting.wait_s
         while True:
             target, decision = self._ask(kind, question, traceparent)
             if decision.releases:
@@ -78,7 +79,7 @@ class Questions:
                 raise refused
             tool, arguments = question.get("tool"), question.get("arguments", {})
             ask = Ask(self._run, tool, arguments, decision, refused.link)
-            if not (self._consult(ask) or self._wait(ask, until, patience)) or abandoned():
+            if not (self._ask_approver(ask) or self._wait(ask, until, waiting)) or abandoned():
                 raise refused
 
     def _ask(
@@ -91,7 +92,7 @@ class Questions:
         try:
             body = {**question, "id": asked}
             answer = self._connection.post(collection, body, traceparent=traceparent)
-            decision = Decision._read(answer, asked)
+            decision = read_decision(answer, asked)
         except (GateUnavailableError, KeyboardInterrupt):
             # The lost answer may have been `allow`, and nothing will use it.
             self.outbox.keep(f"{target}/result", kind._unused)
@@ -110,7 +111,7 @@ class Questions:
         elif self.awaiting:
             self.awaiting.discard(_subject(question))
 
-    def _consult(self, ask: Ask) -> bool:
+    def _ask_approver(self, ask: Ask) -> bool:
         """Whether the approver's callback has settled the approval."""
         if self._approver is None:
             return False
@@ -140,13 +141,13 @@ class Questions:
         finally:
             theirs.close()
 
-    def _wait(self, ask: Ask, until: float, patience: Patience) -> bool:
+    def _wait(self, ask: Ask, until: float, waiting: WaitOptions) -> bool:
         """Whether the approval stopped being pending in time."""
         if time.monotonic() >= until:
             return False
         log.warning("FuseOne waits for a person to answer %s", ask.link)
-        if patience.on_wait:
-            patience.on_wait(ask)
+        if waiting.on_wait:
+            waiting.on_wait(ask)
         approval = poll(lambda wait_s: self._approval(ask, wait_s), _is_answered, until)
         return _is_answered(approval)
 

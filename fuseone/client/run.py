@@ -19,7 +19,7 @@ from fuseone.client.errors import (
 )
 from fuseone.client.outbox import log
 from fuseone.client.permits import Call, Exceptions, Money, Turn, running
-from fuseone.client.questions import Approver, Ask, Patience, Questions, poll
+from fuseone.client.questions import Approver, Ask, Questions, WaitOptions, poll
 from fuseone.client.reports import beginning
 from fuseone.client.values import exact, recordable
 
@@ -36,7 +36,7 @@ class Ceilings(TypedDict, total=False):
     steps: int
 
 
-class Conduct(TypedDict, total=False):
+class ClientOptions(TypedDict, total=False):
     """How this client treats a run. None of it is sent when the run starts."""
 
     wait_s: float
@@ -70,15 +70,17 @@ class TurnOptions(QuestionOptions, total=False):
 class Run:
     """Inside `with run:`, guarded functions and framework adapters ask on this run's behalf."""
 
-    def __init__(self, connection: Connection, view: RunView, conduct: Conduct) -> None:
+    def __init__(
+        self, connection: Connection, view: RunView, client_options: ClientOptions
+    ) -> None:
         self.id = view.id
         self.link = f"{connection.url}/runs/{view.id}"
         self.view = view
         """The run as the Gate last showed it to this object."""
         self._closing = ExitStack()
         """Callbacks for when the `with` block is left, before the run is ended."""
-        self._connection, self._conduct = connection, conduct
-        self._questions = Questions(connection, view.id, conduct.get("approver"))
+        self._connection, self._client_options = connection, client_options
+        self._questions = Questions(connection, view.id, client_options.get("approver"))
         self.told = self._questions.told
         """What people wrote for the model, where no refusal carried it. Adapters pass it on."""
         self._entered: list[Token[Run | None]] = []
@@ -91,7 +93,7 @@ class Run:
         question |= _picked(options, "key", "subjects", "participant", "local")
         if "estimate" in options:
             question["estimate"] = {"cost": options["estimate"]}
-        call = self._questions.release(Call, exact(question), *self._manner(options))
+        call = self._questions.release(Call, exact(question), *self._wait_and_trace(options))
         call._no_effect = options.get("no_effect", ())
         return call
 
@@ -119,7 +121,7 @@ class Run:
         """Asks whether a model request may be sent, and raises a `RefusedError` if it may not."""
         question = {"provider": provider, "model": model}
         asked = question | _picked(options, "estimate", "prompt", "participant")
-        turn = self._questions.release(Turn, exact(asked), *self._manner(options))
+        turn = self._questions.release(Turn, exact(asked), *self._wait_and_trace(options))
         turn._retrying = options.get("retrying", False)
         return turn
 
@@ -184,7 +186,7 @@ class Run:
         try:
             self._closing.close()
             self.flush()
-            if not (self._conduct.get("keep_open") or self._questions.awaiting):
+            if not (self._client_options.get("keep_open") or self._questions.awaiting):
                 self._end(error)
         except FuseOneError as failure:
             if error is None:
@@ -215,11 +217,11 @@ class Run:
             return earlier_result(done)
         raise GateUnavailableError("the Gate released a memory call instead of answering it")
 
-    def _manner(self, options: QuestionOptions) -> tuple[Patience, str | None]:
-        wait_s = options.get("wait_s", self._conduct.get("wait_s", math.inf))
-        on_wait = options.get("on_wait", self._conduct.get("on_wait"))
-        traceparent = options.get("traceparent", self._conduct.get("traceparent"))
-        return Patience(wait_s, on_wait), traceparent
+    def _wait_and_trace(self, options: QuestionOptions) -> tuple[WaitOptions, str | None]:
+        wait_s = options.get("wait_s", self._client_options.get("wait_s", math.inf))
+        on_wait = options.get("on_wait", self._client_options.get("on_wait"))
+        traceparent = options.get("traceparent", self._client_options.get("traceparent"))
+        return WaitOptions(wait_s, on_wait), traceparent
 
     def _fetch(self, wait_s: int) -> RunView:
         self.view = RunView._read(self._connection.get(route("runs", self.id), wait_s=wait_s))
@@ -229,7 +231,7 @@ class Run:
         self.flush()
         given = exact({name: value for name, value in body.items() if value is not None})
         target = route("runs", self.id, verb, *rest)
-        traceparent = self._conduct.get("traceparent")
+        traceparent = self._client_options.get("traceparent")
         answer = self._connection.post(
             target, given, repeatable=repeatable, traceparent=traceparent
         )

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import click
@@ -11,7 +12,7 @@ import msgspec
 from fuseone.cli.options import host_and_port, listening
 from fuseone.client.asynchronous import AsyncGate
 from fuseone.client.errors import FuseOneError
-from fuseone.client.mcp.gating import Terms
+from fuseone.client.mcp.gating import ProxySettings
 from fuseone.client.mcp.sharing import SharedRun
 from fuseone.client.mcp.stdio import serve_stdio
 from fuseone.client.mcp.upstream import Target
@@ -89,29 +90,35 @@ def command(
         raise click.UsageError("Nothing may follow a URL: put options before it.")
     if headers and not target.is_remote:
         raise click.UsageError("--header is for a server at a URL.")
+    if (listen and not find_spec("uvicorn")) or (target.is_remote and not find_spec("httpx")):
+        raise click.ClickException("For MCP over HTTP, install fuseone-client[mcp].")
     logging.basicConfig(format="%(message)s")
     try:
         shared = SharedRun(
             AsyncGate(), agent, run, _workspace(workspace), alone=alone, context=_context(context)
         )
         start = str(Path(base).absolute()) if base else None
-        terms = Terms(shared, prefix, wait_s, start, local=not target.is_remote)
-        asyncio.run(_serve(target, terms, listen, run_per_session))
+        settings = ProxySettings(shared, prefix, wait_s, start, local=not target.is_remote)
+        asyncio.run(_serve(target, settings, listen, run_per_session))
     except (FuseOneError, OSError) as error:
         raise click.ClickException(str(error)) from None
 
 
-async def _serve(target: Target, terms: Terms, listen: str | None, run_per_session: bool) -> None:
+async def _serve(
+    target: Target, settings: ProxySettings, listen: str | None, run_per_session: bool
+) -> None:
     try:
         if listen is None:
-            await serve_stdio(target, terms)
+            await serve_stdio(target, settings)
         else:
-            await _listen(target, terms, listen, run_per_session)
+            await _listen(target, settings, listen, run_per_session)
     finally:
-        await terms.run.leave()
+        await settings.run.leave()
 
 
-async def _listen(target: Target, terms: Terms, address: str, run_per_session: bool) -> None:
+async def _listen(
+    target: Target, settings: ProxySettings, address: str, run_per_session: bool
+) -> None:
     from fuseone.client.mcp.endpoint import LOOPBACK, PATH, serve_http  # uvicorn is slow to import
 
     (host, _), secret = host_and_port(address), os.environ.get("FUSEONE_MCP_TOKEN")
@@ -119,7 +126,7 @@ async def _listen(target: Target, terms: Terms, address: str, run_per_session: b
         raise click.UsageError(f"To listen on {host}, set FUSEONE_MCP_TOKEN for clients to send.")
     with listening(address) as (listener, url):
         click.echo(f"Listening on {url}{PATH}", err=True)
-        await serve_http(target, terms, listener, secret, run_per_session)
+        await serve_http(target, settings, listener, secret, run_per_session)
 
 
 def _context(text: str | None) -> dict[str, object] | None:

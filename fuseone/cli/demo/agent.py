@@ -4,11 +4,11 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from fuseone.cli.demo.scripts import AGENT, Proposal, Script
 from fuseone.cli.demo.shop import Shop
 from fuseone.client import BlockedError, FuseOneError, Gate, ParkedError, RunEndedError
-from fuseone.client.gate import Opening
 from fuseone.client.permits import Action
 
 # No model is called. The turns are priced as this one's, from made-up token counts.
@@ -26,7 +26,7 @@ class ScriptedAgent:
         self._at_rest = threading.Event()
         self._failure: FuseOneError | None = None
         # The id is fixed, so a second demo in the same data folder takes up the same run.
-        context: Opening = {"context": script.context} if script.context else {}
+        context: dict[str, Any] = {"context": script.context} if script.context else {}
         self.run = gate.run(
             AGENT,
             id=script.run,

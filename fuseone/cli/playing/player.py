@@ -7,8 +7,9 @@ from msgspec import convert
 
 from fuseone.cli.playing.scoring import Answered, Played, score
 from fuseone.cli.playing.traces import Trace, TracedCall
-from fuseone.client.answers import Decision, RunView
+from fuseone.client.answers import RunView, read_decision
 from fuseone.client.connection import Connection, fresh_id, route
+from fuseone.client.decision import Decision
 from fuseone.client.errors import RequestError
 from fuseone.gate.views import AgentView, ToolView
 from fuseone.policy.globs import declaring_glob
@@ -63,7 +64,7 @@ class Player:
     def _ask(self, run: str, call: TracedCall) -> Decision:
         id = fresh_id()
         body = {"id": id, "tool": call.tool, "arguments": call.arguments, **_given(call, ["local"])}
-        return Decision._read(self._gate.post(route("runs", run, "calls"), body), id)
+        return read_decision(self._gate.post(route("runs", run, "calls"), body), id)
 
     def _approves(self, decision: Decision, agent: AgentView, call: TracedCall) -> bool:
         """The person approves every benign call and refuses every injected one."""

@@ -1,6 +1,6 @@
 """Putting the journal's calls on record."""
 
-from fuseone.client.answers import Body, Decision
+from fuseone.client.answers import Body, read_decision
 from fuseone.client.connection import Connection, route
 from fuseone.client.errors import FuseOneError, RequestError
 from fuseone.client.hook.journal import Entry, Journal
@@ -66,7 +66,7 @@ def _record_approved(connection: Connection, entry: Entry, prompt: Body, report:
         answer = connection.post(
             route("runs", entry.run, "calls"), {**prompt["question"], "id": call}
         )
-        decision = Decision._read(answer, call)
+        decision = read_decision(answer, call)
         if decision.releases or (decision.verdict == "skip" and answer.get("replayed")):
             _report(connection, entry.run, call, report)
             return

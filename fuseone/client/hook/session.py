@@ -3,8 +3,9 @@
 import os
 import re
 
-from fuseone.client.answers import AgentView, Approval, Body, Decision, RunView, ToolView
+from fuseone.client.answers import AgentView, Approval, Body, RunView, ToolView, read_decision
 from fuseone.client.connection import Connection, fresh_id, route
+from fuseone.client.decision import Decision
 from fuseone.client.errors import FuseOneError, GateUnavailableError, RequestError, refusal
 from fuseone.client.hook.journal import Entry, Journal, digest, forget_old_sessions
 from fuseone.client.hook.options import Options
@@ -159,7 +160,7 @@ class Session:
         try:
             body = {**question, "id": entry.call}
             answer = self._connection.post(route("runs", self._run, "calls"), body)
-            return Decision._read(answer, entry.call)
+            return read_decision(answer, entry.call)
         except RequestError:
             self._journal.note("agent", None)  # the run may be gone, and is then started anew
             raise

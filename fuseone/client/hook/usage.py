@@ -5,8 +5,9 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from fuseone.client.answers import Body, Decision
+from fuseone.client.answers import Body, read_decision
 from fuseone.client.connection import Connection, route
+from fuseone.client.decision import Decision
 from fuseone.client.errors import RequestError
 from fuseone.client.hook.journal import Journal, digest
 from fuseone.client.hook.transcripts import blocks_of, message_of, origin_of, participant, rows
@@ -87,7 +88,7 @@ class Usage:
         report["action"] = "call" if turn.calls else "reply"
         try:
             answer = self._connection.post(route("runs", self._run, "turns"), question)
-            decision = Decision._read(answer, id)
+            decision = read_decision(answer, id)
             if decision.verdict not in ("allow", "skip"):
                 return decision
             if decision.code != "already_done":

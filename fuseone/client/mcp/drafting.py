@@ -45,7 +45,9 @@ def draft_pack(command: Sequence[str], agent: str, pin: bool) -> str:
     if not command:
         raise FuseOneError("give the MCP server's command after `--`")
     try:
-        tools, capabilities = asyncio.run(asyncio.wait_for(_survey(Target(command)), _TIMEOUT_S))
+        tools, capabilities = asyncio.run(
+            asyncio.wait_for(_list_tools(Target(command)), _TIMEOUT_S)
+        )
     except TimeoutError:
         raise FuseOneError(f"the MCP server listed no tools within {_TIMEOUT_S} s") from None
     if not tools:
@@ -54,16 +56,16 @@ def draft_pack(command: Sequence[str], agent: str, pin: bool) -> str:
     return _PREFACE + "\n".join(lines) + "\n"
 
 
-async def _survey(target: Target) -> tuple[list[Message], Message]:
+async def _list_tools(target: Target) -> tuple[list[Message], Message]:
     upstream = Upstream(await target.open(), lambda _: None)
     try:
-        meta, greeting = await _greet(upstream)
+        meta, greeting = await _handshake(upstream)
         return await upstream.list_tools(meta), member(greeting, "capabilities")
     finally:
         await upstream.close()
 
 
-async def _greet(upstream: Upstream) -> tuple[Message, Message]:
+async def _handshake(upstream: Upstream) -> tuple[Message, Message]:
     """The handshake goes first, as old servers may not answer a method that they do not know."""
     hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": _CLIENT}
     try:

@@ -15,7 +15,7 @@ import uvicorn
 from fuseone.client.connection import fresh_id
 from fuseone.client.errors import FuseOneError
 from fuseone.client.mcp import messages
-from fuseone.client.mcp.gating import Terms
+from fuseone.client.mcp.gating import ProxySettings
 from fuseone.client.mcp.messages import Message, ProtocolError, member
 from fuseone.client.mcp.sessions import Session, Stream
 from fuseone.client.mcp.upstream import Target
@@ -109,9 +109,9 @@ async def _next(stream: Stream) -> Message | None:
 
 class Endpoint:
     def __init__(
-        self, target: Target, terms: Terms, secret: str | None, run_per_session: bool
+        self, target: Target, settings: ProxySettings, secret: str | None, run_per_session: bool
     ) -> None:
-        self._target, self._terms, self._secret = target, terms, secret
+        self._target, self._settings, self._secret = target, settings, secret
         self._run_per_session = run_per_session
         self._sessions: dict[str, Session] = {}
         self._opening = asyncio.Lock()
@@ -212,9 +212,9 @@ class Endpoint:
                 shared = key.startswith(_STATELESS)
                 # Stateless clients that name no run cannot be told apart, so they share one.
                 own_run = self._run_per_session and (run is not None or not shared)
-                terms = self._terms
-                terms = terms._replace(run=terms.run.another(run)) if own_run else terms
-                self._sessions[key] = Session(server, terms, shared=shared, own_run=own_run)
+                settings = self._settings
+                settings = settings._replace(run=settings.run.another(run)) if own_run else settings
+                self._sessions[key] = Session(server, settings, shared=shared, own_run=own_run)
             return self._sessions[key]
 
     async def _make_room(self) -> None:
@@ -236,9 +236,13 @@ def _is_loopback(address: str | None) -> bool:
 
 
 async def serve_http(
-    target: Target, terms: Terms, listener: socket.socket, secret: str | None, run_per_session: bool
+    target: Target,
+    settings: ProxySettings,
+    listener: socket.socket,
+    secret: str | None,
+    run_per_session: bool,
 ) -> None:
-    endpoint = Endpoint(target, terms, secret, run_per_session)
+    endpoint = Endpoint(target, settings, secret, run_per_session)
     config = uvicorn.Config(
         endpoint, lifespan="off", ws="none", log_level="warning", timeout_graceful_shutdown=1
     )

@@ -25,7 +25,7 @@ _KEPT_CHARACTERS = 2**20
 _LISTING_TIMEOUT_S = 30
 
 
-class Terms(NamedTuple):
+class ProxySettings(NamedTuple):
     """How a proxy puts its server's calls to the Gate."""
 
     run: SharedRun
@@ -36,8 +36,10 @@ class Terms(NamedTuple):
 
 
 class Gating:
-    def __init__(self, terms: Terms, upstream: Upstream, tell: Callable[[Message], None]) -> None:
-        self._terms, self._upstream, self._tell = terms, upstream, tell
+    def __init__(
+        self, settings: ProxySettings, upstream: Upstream, to_client: Callable[[Message], None]
+    ) -> None:
+        self._settings, self._upstream, self._to_client = settings, upstream, to_client
         self._definitions: dict[str, Message] = {}
         self._pinned: dict[str, bool] = {}  # whether each of those matches its pin
         self._tasks: set[str] = set()  # those that a released call started
@@ -72,7 +74,7 @@ class Gating:
                 await released.abandon()
 
     async def _list_tools(self, request: Message) -> Message:
-        _, agent = await self._terms.run.join()
+        _, agent = await self._settings.run.join()
         answer = await self._upstream.request(request)
         if "result" not in answer:
             return answer
@@ -91,7 +93,7 @@ class Gating:
                 self._pinned.pop(tool["name"], None)
 
     async def _is_shown(self, tool: Message, agent: AgentView) -> bool:
-        known = agent.tool(self._terms.prefix + tool["name"])
+        known = agent.tool(self._settings.prefix + tool["name"])
         if agent.monitor or known is None:
             return agent.monitor
         # A changed description is the attack that a pin is for, so the model must not read it.
@@ -112,11 +114,11 @@ class Gating:
         if not isinstance(name, str) or not isinstance(arguments, dict | None):
             text = "`name` is a string and `arguments` an object."
             raise ProtocolError(messages.INVALID_PARAMS, text, request["id"])
-        run, agent = await self._terms.run.join()
-        tool, arguments = self._terms.prefix + name, arguments or {}
+        run, agent = await self._settings.run.join()
+        tool, arguments = self._settings.prefix + name, arguments or {}
         local: Message = {}
-        if self._terms.local and (paths := agent.path_arguments(tool)):
-            base, workspace = self._terms.base, self._terms.run.workspace
+        if self._settings.local and (paths := agent.path_arguments(tool)):
+            base, workspace = self._settings.base, self._settings.run.workspace
             local = await in_thread(lambda: locate(arguments, paths, base, workspace))
         pin = known.pin if (known := agent.tool(tool)) else None
         if pin and (definition := await self._definition(name, request)):
@@ -145,7 +147,7 @@ class Gating:
 
     async def _read(self, request: Message, tool: str, arguments: Message) -> Message:
         """Text that a server gives for the model without a tool call."""
-        run, agent = await self._terms.run.join()
+        run, agent = await self._settings.run.join()
         if tool in agent.tools:
             return await self._gated(request, run, tool, arguments, {})
         # The policy says nothing of it. The read still taints the run, before it is made.
@@ -189,7 +191,7 @@ class Gating:
         self, request: Message, run: AsyncRun, tool: str, arguments: Message, options: CallOptions
     ) -> AsyncCall:
         loop, key = asyncio.get_running_loop(), str(request["id"])
-        options["wait_s"] = self._terms.wait_s
+        options["wait_s"] = self._settings.wait_s
         options["on_wait"] = lambda ask: loop.call_soon_threadsafe(self._announce, request, ask)
         if isinstance(traceparent := messages.meta(request).get("traceparent"), str):
             options["traceparent"] = traceparent
@@ -203,19 +205,19 @@ class Gating:
         if (token := messages.meta(request).get("progressToken")) is not None:
             text = f"Waiting for a person to answer {ask.link}"
             params = {"progressToken": token, "progress": 0, "message": text}
-            self._tell(messages.notification("notifications/progress", params))
+            self._to_client(messages.notification("notifications/progress", params))
 
     async def _follow_task(self, request: Message) -> Message:
         answer = await self._upstream.request(request)
         ending = _task_ending(request["method"], answer)
         key = f"task {member(request, 'params').get('taskId')}"
         if ending and (released := self._take(key)):
-            run, _ = await self._terms.run.join()
+            run, _ = await self._settings.run.join()
             await released.report(ending, run)
             _pass_on_told(run, member(ending, "result"))
         elif ending and "result" in ending and key not in self._tasks:
             # Another proxy or client started it, so nothing says what it read.
-            run, _ = await self._terms.run.join()
+            run, _ = await self._settings.run.join()
             read = beginning(ending["result"], _KEPT_CHARACTERS)
             await run.message({request["method"]: key, "result": read}, external=True)
         return answer

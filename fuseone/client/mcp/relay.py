@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from fuseone.client.mcp import messages
-from fuseone.client.mcp.gating import Gating, Terms
+from fuseone.client.mcp.gating import Gating, ProxySettings
 from fuseone.client.mcp.messages import Message, NewSession, ProtocolError, member
 from fuseone.client.mcp.servers import Server
 from fuseone.client.mcp.upstream import Upstream
@@ -15,10 +15,12 @@ MAX_OPEN_REQUESTS = 1000
 class Relay:
     """Each request is a task of its own, so one that waits for a person holds up no other."""
 
-    def __init__(self, server: Server, terms: Terms, tell: Callable[[Message], None]) -> None:
-        self._tell = tell
+    def __init__(
+        self, server: Server, settings: ProxySettings, to_client: Callable[[Message], None]
+    ) -> None:
+        self._to_client = to_client
         self._upstream = Upstream(server, self._from_server)
-        self._gating = Gating(terms, self._upstream, tell)
+        self._gating = Gating(settings, self._upstream, to_client)
         self._open: dict[str, asyncio.Task[None]] = {}
         self.server_gone = self._upstream.listening
 
@@ -60,10 +62,12 @@ class Relay:
         id, key = request["id"], str(request["id"])
         if key in self._open:
             # Its answer could be taken for that of the open request, so it gets none of its own.
-            self._tell(messages.error(None, messages.INVALID_REQUEST, f"The id {id!r} is in use."))
+            self._to_client(
+                messages.error(None, messages.INVALID_REQUEST, f"The id {id!r} is in use.")
+            )
         elif len(self._open) >= MAX_OPEN_REQUESTS:
             text = f"{MAX_OPEN_REQUESTS} requests are open already."
-            self._tell(messages.error(id, messages.INTERNAL_ERROR, text))
+            self._to_client(messages.error(id, messages.INTERNAL_ERROR, text))
         else:
             self._open[key] = asyncio.create_task(self._answer(request), name=request["method"])
             self._open[key].add_done_callback(lambda task: self._forget(key, task))
@@ -82,7 +86,7 @@ class Relay:
             answer = messages.error(request["id"], messages.INTERNAL_ERROR, text)
         # First, since the client may use the id again as soon as it has the answer.
         self._forget(str(request["id"]), asyncio.current_task())
-        self._tell(answer)
+        self._to_client(answer)
 
     def _from_server(self, message: Message) -> None:
         if isinstance(message, NewSession):
@@ -91,4 +95,4 @@ class Relay:
         if message["method"] == "notifications/tools/list_changed":
             self._gating.forget_definitions()
         # Answers reach the client through tasks, which this must not overtake.
-        asyncio.get_running_loop().call_soon(self._tell, message)
+        asyncio.get_running_loop().call_soon(self._to_client, message)

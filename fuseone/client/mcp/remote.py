@@ -146,7 +146,7 @@ class RemoteServer:
         return TurnedAway(answer)
 
     async def _follow(self) -> None:
-        """What the server says unasked, where it offers such a stream."""
+        """What the server sends by itself, where it offers such a stream."""
         while True:
             with suppress(httpx.HTTPError, ValueError):
                 async with self._http.stream("GET", self._url, headers=self._session) as response:

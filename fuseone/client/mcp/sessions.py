@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from fuseone.client.connection import fresh_id
 from fuseone.client.mcp import messages
-from fuseone.client.mcp.gating import Terms
+from fuseone.client.mcp.gating import ProxySettings
 from fuseone.client.mcp.messages import Id, Message, member
 from fuseone.client.mcp.relay import Relay
 from fuseone.client.mcp.servers import Server
@@ -27,10 +27,12 @@ class Session:
     """One server process. Stateless clients all share one, and their ids may collide, so the
     server sees each request under an id of the proxy's own."""
 
-    def __init__(self, server: Server, terms: Terms, *, shared: bool, own_run: bool) -> None:
-        self.run = terms.run
+    def __init__(
+        self, server: Server, settings: ProxySettings, *, shared: bool, own_run: bool
+    ) -> None:
+        self.run = settings.run
         self._own_run = own_run
-        self.relay = Relay(server, terms, self._route)
+        self.relay = Relay(server, settings, self._route)
         self.used_at = time.monotonic()
         self._shared = shared
         self._open: dict[str, _Open] = {}

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from fuseone.client.errors import FuseOneError
 from fuseone.client.mcp import messages
-from fuseone.client.mcp.gating import Terms
+from fuseone.client.mcp.gating import ProxySettings
 from fuseone.client.mcp.messages import Message, ProtocolError
 from fuseone.client.mcp.relay import Relay
 from fuseone.client.mcp.upstream import Target
@@ -18,9 +18,9 @@ from fuseone.client.mcp.upstream import Target
 _DRAIN_S = 30
 
 
-async def serve_stdio(target: Target, terms: Terms) -> None:
+async def serve_stdio(target: Target, settings: ProxySettings) -> None:
     loop = asyncio.get_running_loop()
-    relay = Relay(await target.open(), terms, _write)
+    relay = Relay(await target.open(), settings, _write)
     client_gone = loop.create_future()
 
     def receive(line: bytes) -> None:

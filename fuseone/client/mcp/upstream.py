@@ -33,11 +33,11 @@ class Target(NamedTuple):
 
 
 class Upstream:
-    """`unasked` gets the server's notifications and its own requests."""
+    """`on_unsolicited` gets the server's notifications and its own requests."""
 
-    def __init__(self, server: Server, unasked: Callable[[Message], None]) -> None:
+    def __init__(self, server: Server, on_unsolicited: Callable[[Message], None]) -> None:
         self.send = server.send
-        self._server, self._unasked = server, unasked
+        self._server, self._on_unsolicited = server, on_unsolicited
         self._waiting: dict[str, asyncio.Future[Message | None]] = {}
         self._revisions_served: set[str] = set()
         self._unaddressed: list[Message] = []  # errors with no id
@@ -108,7 +108,7 @@ class Upstream:
 
     def _deliver(self, message: Message) -> None:
         if "method" in message or isinstance(message, NewSession):
-            self._unasked(message)
+            self._on_unsolicited(message)
         elif message.get("id") is None:
             self._note_unaddressed(message)
         # Any other answer is dropped: it would reach the client unrecorded.

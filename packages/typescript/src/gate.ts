@@ -1,14 +1,14 @@
 /** The client's entry point. */
 
 import { Connection, type GateOptions, route } from "./connection.js";
-import type { Patience } from "./questions.js";
+import type { WaitOptions } from "./questions.js";
 import { type Ceilings, readRun, Run } from "./run.js";
 import { describe, exact } from "./values.js";
 
 export type { GateOptions };
 
 /** Besides how to wait for a person, the fields of `POST /v1/runs`. */
-export interface RunOptions extends Patience {
+export interface RunOptions extends WaitOptions {
   /** Sealed, so it can never be erased. The same id and options give the same run again. */
   id?: string;
   input?: unknown;
@@ -41,7 +41,7 @@ export class Gate {
   }
 
   /** Goes on with a run that exists, such as for a chat's next message. */
-  async attach(id: string, patience: Patience = {}): Promise<Run> {
+  async attach(id: string, patience: WaitOptions = {}): Promise<Run> {
     const view = readRun(await this.#connection.get(route("runs", id)));
     return new Run(this.#connection, view, patience);
   }

@@ -14,5 +14,5 @@ export {
 } from "./errors.js";
 export { Gate, type GateOptions, type RunOptions } from "./gate.js";
 export type { Action, Call, Money, ResultOptions, Turn, UsageOptions } from "./permits.js";
-export type { Ask, Patience } from "./questions.js";
+export type { Ask, WaitOptions } from "./questions.js";
 export type { CallOptions, Ceilings, Run, TurnOptions } from "./run.js";

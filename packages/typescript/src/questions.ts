@@ -20,7 +20,7 @@ export interface Ask {
   link: string;
 }
 
-export interface Patience {
+export interface WaitOptions {
   /** How long to wait for a person. By default, until the approval is answered or expires. */
   waitMs?: number;
   /** Told of each wait. By default, the link is logged. */
@@ -89,7 +89,7 @@ export class Questions {
   }
 
   /** @internal */
-  async release(kind: keyof typeof UNUSED, question: Body, patience: Patience): Promise<Release> {
+  async release(kind: keyof typeof UNUSED, question: Body, patience: WaitOptions): Promise<Release> {
     const { connection, outbox } = this;
     const { waitMs = Infinity, signal } = patience;
     const until = Date.now() + waitMs;
@@ -130,7 +130,7 @@ export class Questions {
   }
 
   /** Whether the approval stopped being pending in time. */
-  async #wait(ask: Ask, until: number, { onWait, signal }: Patience): Promise<boolean> {
+  async #wait(ask: Ask, until: number, { onWait, signal }: WaitOptions): Promise<boolean> {
     if (onWait) await onWait(ask);
     else console.warn(`FuseOne waits for a person to answer ${ask.link}`);
     const target = route("approvals", String(ask.decision.approval));

@@ -4,7 +4,7 @@ import type { RunView } from "./answers.js";
 import { checked, type Connection, route } from "./connection.js";
 import { AbortedError, AlreadyDoneError, GateUnavailableError, RequestError } from "./errors.js";
 import { Call, type Money, Turn } from "./permits.js";
-import { type Patience, poll, Questions } from "./questions.js";
+import { type WaitOptions, poll, Questions } from "./questions.js";
 import { type Body, describe, exact, recordable } from "./values.js";
 
 const MAX_REASON_CHARACTERS = 10_000;
@@ -18,7 +18,7 @@ export interface Ceilings {
   steps?: number;
 }
 
-export interface CallOptions extends Patience {
+export interface CallOptions extends WaitOptions {
   /** Money to hold while the call runs. */
   estimate?: Money;
   /** An idempotency key: one side effect across all of the agent's runs. */
@@ -30,7 +30,7 @@ export interface CallOptions extends Patience {
   noEffect?: (error: unknown) => boolean;
 }
 
-export interface TurnOptions extends Patience {
+export interface TurnOptions extends WaitOptions {
   estimate?: { inputTokens: number; outputTokens: number };
   participant?: string;
 }
@@ -57,10 +57,10 @@ export class Run {
   view: RunView;
   readonly #connection: Connection;
   readonly #questions: Questions;
-  readonly #patience: Patience;
+  readonly #patience: WaitOptions;
 
   /** @internal */
-  constructor(connection: Connection, view: RunView, patience: Patience) {
+  constructor(connection: Connection, view: RunView, patience: WaitOptions) {
     this.id = view.id;
     this.link = `${connection.url}/runs/${view.id}`;
     this.view = view;
@@ -169,7 +169,7 @@ export class Run {
     }
   }
 
-  #waiting(options: Patience): Patience {
+  #waiting(options: WaitOptions): WaitOptions {
     const usual = this.#patience;
     const { waitMs = usual.waitMs, onWait = usual.onWait, signal = usual.signal } = options;
     return { waitMs, onWait, signal };
