@@ -16,7 +16,7 @@ from fuseone.gate.records import needs_arguments
 from fuseone.gate.requests import Local
 from fuseone.gate.state import ContentKey, Facts, RunState, StoredContent
 from fuseone.policy.arithmetic import AS_FIRST_RELEASED
-from fuseone.policy.model import Policy
+from fuseone.policy.model import MEMORY_FIND, Policy
 from fuseone.trail import kinds
 from fuseone.trail.digests import Digests
 from fuseone.trail.parts import Content, Outside
@@ -121,10 +121,15 @@ class Reading(Draft):
             self.opened(asked.arguments),
             asked.identity or "",
             asked.estimate_micros,
-            asked.key,
+            self._key_of(asked),
             _read_local(self.opened(asked.local).raw) if asked.local else None,
             asked.request,
         )
+
+    def _key_of(self, asked: kinds.GateDecided) -> str | None:
+        """Release 1.0.0 let a memory lookup with a `key` be repeated, and did not seal the key."""
+        unsealed = self.revision < 2 and asked.tool == MEMORY_FIND.name and asked.request
+        return "" if unsealed and asked.rule != "identity" else asked.key
 
     def tool_of(self, asked: kinds.GateDecided) -> str:
         return asked.tool or str(self.opened(asked.undeclared).value)
