@@ -1,11 +1,10 @@
 """`detects`: whether text holds a secret, a card number, an IBAN, a mail address or a link.
 
-Every search, by RE2 or in `shapes`, takes time in proportion to the text. A card number or an
-IBAN is then confirmed by its checksum.
+Every search takes time in proportion to the text: other people's patterns run in RE2. A card
+number or an IBAN is then confirmed by its checksum.
 """
 
 import re
-import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from importlib import import_module
@@ -18,7 +17,8 @@ from stdnum import iban, luhn, numdb
 from fuseone.policy.functions import UnreadableError
 from fuseone.policy.shapes import links
 
-MAX_CHARACTERS = 2 * 2**20  # in one evaluation of a condition
+MAX_BYTES = 2 * 2**20  # in one evaluation of a condition
+LINK_WEIGHT = 8  # a search for links takes this much longer than the others, and counts so
 MAX_CANDIDATES = 5_000  # that are confirmed one by one, in one text
 
 # The plugins of detect-secrets that know a secret by its format. Those that go by entropy or by a
@@ -62,13 +62,23 @@ _ISSUED = re.compile(
     """,
     re.VERBOSE,
 )
-_DIGIT_GROUPS = re2.compile(r"(?:^|[^\pL\d])(\d{13,19}|\d{4}(?:[ .-]\d{1,6}){2,})(?:\b|_)")
-_UUID = re2.compile(r"(?i)\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b")
-_FRACTION = re2.compile(r"\d\.\d{13,}")
+# Not within a word or a decimal fraction.
+_DIGIT_GROUPS = re.compile(
+    r"""[2-6](?<![A-Za-z0-9].)
+        (?: (?<!\d\..)\d{12,18} | \d{3}[ .-]\d{4,6}(?:[ .-]\d{1,6}){1,64} )
+        (?![A-Za-z0-9])""",
+    re.ASCII | re.VERBOSE,
+)
+_UUID = re.compile(r"(?i)-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}\b")
 _IBAN_START = re2.compile(r"\b[A-Za-z]{2}\d\d(?:[ -]?[A-Za-z0-9]){3}")
 _ADDRESS = re2.compile(r"[\pL\pN_%+'-]@[\pL\pN-]+(?:\.[\pL\pN-]+)*\.\pL{2,}")
-_UNSEEN = re.compile(r"[\xad\u200b-\u200f\u202a-\u202e\u2060-\u206f\ufeff]")
-_DASHES = re.compile(r"[\u2010-\u2015\u2212]")
+# Unicode's own normalisation would do too, but it can make a text eighteen times as long.
+_AS_READ: dict[int, int | None] = {
+    **{wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)},
+    **dict.fromkeys((0xA0, *range(0x2000, 0x200B), 0x202F, 0x205F, 0x3000), ord(" ")),
+    **dict.fromkeys((*range(0x2010, 0x2016), 0x2212), ord("-")),
+    **dict.fromkeys((0xAD, *range(0x200B, 0x2010), *range(0x2060, 0x2070), 0xFEFF)),
+}
 
 
 def text_within(value: Any) -> str:
@@ -86,9 +96,7 @@ def text_within(value: Any) -> str:
 
 def _as_read(text: str) -> str:
     """Wide digits, unusual spaces and invisible characters do not hide anything from a reader."""
-    if text.isascii():
-        return text
-    return _DASHES.sub("-", _UNSEEN.sub("", unicodedata.normalize("NFKC", text)))
+    return text if text.isascii() else text.translate(_AS_READ)
 
 
 def _any_confirmed(candidates: Iterator[str], confirms: Callable[[str], bool]) -> bool:
@@ -117,9 +125,9 @@ def _has_secret(text: str) -> bool:
 
 
 def _has_card(text: str) -> bool:
-    raw = _FRACTION.sub(" ", _UUID.sub(" ", _as_read(text)))
-    runs = (re.split("[ .-]", found[1]) for found in _DIGIT_GROUPS.finditer(raw))
-    return _any_confirmed((number for run in runs for number in _numbers(run)), _is_card)
+    runs = _DIGIT_GROUPS.findall(_UUID.sub("\n", _as_read(text)))
+    numbers = (number for run in runs for number in _numbers(re.split("[ .-]", run)))
+    return _any_confirmed(filter(_ISSUED.fullmatch, numbers), luhn.is_valid)
 
 
 def _numbers(groups: list[str]) -> Iterator[str]:
@@ -132,10 +140,6 @@ def _numbers(groups: list[str]) -> Iterator[str]:
                 rest = groups[start + 1 : start + 1 + len(shape)]
                 if tuple(map(len, rest)) == shape:
                     yield "".join((groups[start], *rest))
-
-
-def _is_card(number: str) -> bool:
-    return bool(_ISSUED.fullmatch(number) and luhn.is_valid(number))
 
 
 @cache

@@ -55,7 +55,7 @@ class Evaluation:
         self.projections = projections  # by kind of record
         self.raised: Exception | None = None
         self.weight = 0
-        self.scanned = 0  # characters given to `detects`
+        self.scanned = 0  # bytes given to `detects`
 
     def run(self, evaluate: Callable[[], Any]) -> Any:
         token = _current.set(self)
@@ -82,8 +82,8 @@ class Evaluation:
     def detects(self, value: Any, what: str) -> bool:
         detectors = load_detectors()
         text = detectors.text_within(value)
-        self.scanned += len(text)
-        if self.scanned > detectors.MAX_CHARACTERS:
+        self.scanned += len(text.encode()) * (detectors.LINK_WEIGHT if what == "link" else 1)
+        if self.scanned > detectors.MAX_BYTES:
             raise UnreadableError("text_oversized")
         return bool(detectors.DETECTORS[what](text))
 

@@ -1,6 +1,6 @@
 import pytest
 
-from fuseone.policy.detectors import DETECTORS, MAX_CHARACTERS
+from fuseone.policy.detectors import DETECTORS, MAX_BYTES
 from tests.support.in_memory import policy_of, problems_of, run_under
 
 PACK = "tools: {t: {effect: read}}\nrules:\n  r:\n    then: block\n    when: >\n      %s\n"
@@ -142,7 +142,7 @@ def test_a_link_is_whatever_vouching_takes_for_one():
 
 
 def test_more_text_than_it_can_search_is_an_error():
-    assert holds("detects(args.a, 'card')", a="x" * (MAX_CHARACTERS + 1)) is None
+    assert holds("detects(args.a, 'card')", a="x" * (MAX_BYTES + 1)) is None
     assert holds("detects(args.a, 'card')", a="4111111111111112," * 6000) is None
 
 

@@ -3,6 +3,7 @@ import os
 import re
 import subprocess
 
+from fuseone.shipped import POLICIES
 from tests.support.servers import REPOSITORY
 
 
@@ -10,7 +11,7 @@ def test_the_readmes_first_decision_is_what_it_shows(install):
     readme = (REPOSITORY / "README.md").read_text()
     script = re.search(r"```sh\n(gate\(\).*?)```", readme, re.DOTALL)[1]
     shown = json.loads(re.search(r"```json\n(.*?)```", readme, re.DOTALL)[1])
-    installation = install()
+    installation = install(POLICIES / "starter")
     env = {
         "FUSEONE_URL": installation.serve().url,
         "FUSEONE_TOKEN": installation.token("bot", "integrator"),
