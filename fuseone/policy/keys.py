@@ -255,6 +255,9 @@ RATES: Keys = {
     "unpriced": choice("allow", "block")("What becomes of a turn on a model with no rate."),
 }
 PACK: Keys = {
+    "include": listed(TEXT)(
+        "Shipped packs whose files count as this pack's, unless it has its own."
+    ),
     "tools": named(mapping(TOOL), globs.PATTERN)("Every tool that may be called, by name or glob."),
     "command_lists": named(later(LIST_SCHEMA))("The commands that a tool's `shell` knows."),
     "agents": named(mapping(AGENT))("The agents, each with its reach and limits."),

@@ -1,17 +1,20 @@
 """A pack is the YAML files directly in one folder. This reads, names and compiles it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 from blake3 import blake3
 
 from fuseone.policy.compiling import build
-from fuseone.policy.diagnostics import UNDECLARED, Diagnostic, PackError, errors_in, quoted
+from fuseone.policy.diagnostics import UNDECLARED, Diagnostic, PackError, errors_in, nearest, quoted
 from fuseone.policy.lints import lint
 from fuseone.policy.model import Policy
 from fuseone.policy.nodes import Node
 from fuseone.policy.parsing import parse
+from fuseone.shipped import POLICIES
 
 __all__ = [
     "Diagnostic",
@@ -27,6 +30,8 @@ __all__ = [
 ]
 
 MAX_FILE_BYTES = 4 * 2**20
+
+_INCLUDE = re.compile(r"""(?:^ {0,4}|[{,] ?)["']?include["']? *:""", re.MULTILINE)
 
 # The mappings whose members may be spread over several files.
 _SHARED = {
@@ -63,7 +68,36 @@ def read_folder(folder: Path, *, tests: bool = True) -> dict[str, str]:
     texts = {name: _read(snapshot / name, folder / name) for name in wanted}
     if problems := [text for text in texts.values() if isinstance(text, Diagnostic)]:
         raise PackError(problems)
-    return {name: normalised(str(text)) for name, text in texts.items()}
+    own = {name: normalised(str(text)) for name, text in texts.items()}
+    return dict(sorted((_included(own, folder) | own).items()))
+
+
+def _included(own: Mapping[str, str], folder: Path) -> dict[str, str]:
+    """The files of the shipped packs that `include` names. They become part of this pack's
+    sources, so a stored version means the same whatever a later release ships."""
+    files: dict[str, str] = {}
+    for name, text in own.items():
+        for item in _includes(name, text) if _INCLUDE.search(text) and not is_test(name) else ():
+            place = (str(folder / name), item.line, item.column)
+            shipped = sorted(path.name for path in POLICIES.iterdir() if path.is_dir())
+            if item.value not in shipped:
+                message = f"no pack called {quoted(str(item.value))} is shipped"
+                hint = nearest(str(item.value), shipped, "shipped pack")
+                raise PackError([Diagnostic(*place, message, hint)])
+            more = read_pack(POLICIES / str(item.value))
+            if clash := [each for each in more if files.get(each, more[each]) != more[each]]:
+                message = f"two included packs have a file called {clash[0]}"
+                hint = "copy one of them with `fuseone policy init`, and rename its files"
+                raise PackError([Diagnostic(*place, message, hint)])
+            files |= more
+    return files
+
+
+@lru_cache(maxsize=8)  # the folder is read again and again, to notice a change
+def _includes(name: str, text: str) -> list[Node]:
+    """Whatever is wrong with the file is reported when it is compiled."""
+    given = (document.get("include") for document in parse(name, text, []) or ())
+    return [item for node in given if node for item in node.items()]
 
 
 def _is_yaml(path: Path) -> bool:

@@ -1,6 +1,7 @@
-"""The hook against a bare interpreter: ./dev bench hook_start [--rounds N]
+"""The hook's time over a bare interpreter, against release 1.0.0: ./dev bench hook_start
 
-Each round times a whole process, from its start to its exit, with its requests to a real Gate.
+Each round times whole processes, from start to exit, with their requests to a real Gate. Both
+hooks talk to today's Gate, on the same interpreter, and take turns at going first.
 """
 
 import argparse
@@ -9,12 +10,15 @@ import statistics
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 from fuseone import shipped
 from tests.bench.filling import bench_installation
-from tests.support.servers import FUSEONE
+from tests.bench.release import unpack_release
+from tests.support.servers import FUSEONE, REPOSITORY
 
-BUDGET_MS = 150
+RELEASE, TODAY = "1.0.0", "today"
+EVENTS = ("PreToolUse", "PostToolUse")
 
 
 def timed_ms(command, env, event=None):
@@ -26,43 +30,47 @@ def timed_ms(command, env, event=None):
     return elapsed_ms
 
 
-def one_round(number, folder, env):
+def one_round(number, folder, envs):
+    edit = {"file_path": f"{folder}/{number}.py", "old_string": "a", "new_string": "b"}
+    calls = {"Edit": edit, "Bash": {"command": f"pytest -q tests/test_{number}.py 2>&1 | tail -5"}}
     hook = [FUSEONE, "hook", "--agent", "claude-code"]
-    call = {
-        "session_id": "bench",
-        "cwd": str(folder),
-        "tool_name": "Edit",
-        "tool_input": {"file_path": f"{folder}/{number}.py", "old_string": "a", "new_string": "b"},
-        "tool_use_id": f"use-{number}",
-    }
-    ran = {"hook_event_name": "PostToolUse", "tool_response": {"edited": number}}
-    return {
-        "bare interpreter": timed_ms([sys.executable, "-c", "pass"], env),
-        "PreToolUse": timed_ms(hook, env, call | {"hook_event_name": "PreToolUse"}),
-        "PostToolUse": timed_ms(hook, env, call | ran),
-    }
+    times = {"bare": timed_ms([sys.executable, "-c", "pass"], envs[TODAY])}
+    for version in sorted(envs, reverse=bool(number % 2)):
+        for tool, arguments in calls.items():
+            call = {"session_id": version, "cwd": str(folder), "tool_use_id": f"{tool}-{number}"}
+            call |= {"tool_name": tool, "tool_input": arguments, "tool_response": {"n": number}}
+            for name in EVENTS:
+                event = call | {"hook_event_name": name}
+                times[version, name, tool] = timed_ms(hook, envs[version], event)
+    return times
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=100)
+    parser.add_argument("--rounds", type=int, default=50)
     count = parser.parse_args().rounds
     with bench_installation(shipped.POLICIES / "coding-agent") as installation:
+        folder = Path(installation.folder)
         env = installation.env | {
             "FUSEONE_TOKEN": installation.token("laptop", "integrator"),
             "FUSEONE_URL": installation.serve().url,
-            "XDG_STATE_HOME": str(installation.folder),
-            "CLAUDE_PROJECT_DIR": str(installation.folder),
+            "XDG_STATE_HOME": str(folder),
+            "CLAUDE_PROJECT_DIR": str(folder),
         }
-        rounds = [one_round(number, installation.folder, env) for number in range(count)]
+        env.pop("PYTHONDONTWRITEBYTECODE", None)
+        sources = {RELEASE: unpack_release(folder / "release"), TODAY: REPOSITORY}
+        envs = {version: env | {"PYTHONPATH": str(path)} for version, path in sources.items()}
+        # The first round compiles the modules and starts the runs.
+        rounds = [one_round(number, folder, envs) for number in range(count + 1)][1:]
 
     medians = {name: statistics.median(each[name] for each in rounds) for name in rounds[0]}
-    bare_ms = medians.pop("bare interpreter")
-    print(f"Medians of {count} rounds. A bare interpreter takes {bare_ms:.0f} ms.")
-    for name, median_ms in medians.items():
-        print(
-            f"{name:<12} {median_ms:4.0f} ms, {median_ms - bare_ms:.0f} more (budget {BUDGET_MS})"
-        )
+    bare_ms = medians.pop("bare")
+    print(f"Medians of {count} rounds, over a bare interpreter's {bare_ms:.0f} ms.")
+    for name in EVENTS:
+        for tool in ("Edit", "Bash"):
+            then, now = (medians[each, name, tool] - bare_ms for each in (RELEASE, TODAY))
+            figures = f"{RELEASE}: {then:4.0f} ms   {TODAY}: {now:4.0f} ms   ratio {now / then:.2f}"
+            print(f"{name:<12} {tool:<5} {figures}")
 
 
 if __name__ == "__main__":

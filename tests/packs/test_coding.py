@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from fuseone.policy.loading import check_pack, compile_pack, read_pack
+from fuseone.policy.loading import PackError, check_pack, compile_pack, load_pack, read_pack
 from fuseone.shipped import POLICIES
 from tests.support.in_memory import run_under
 
@@ -207,3 +207,20 @@ def test_a_mistake_in_a_list_is_named(entry, message):
         SOURCES | {"team.yaml": OURS.split("    variables")[0] + f"    commands:\n      {entry}"}
     )
     assert (problem.file, message in str(problem)) == ("team.yaml", True), str(problem)
+
+
+def test_a_team_includes_the_shipped_pack_and_may_replace_a_file_of_it(tmp_path):
+    (tmp_path / "team.yaml").write_text(f"\ufeffinclude: coding-agent\n{OURS}", newline="\r\n")
+    (tmp_path / "agent.yaml").write_text("agents: {claude-code: {tools: [Bash]}}")
+    pack = load_pack(tmp_path)
+
+    assert [runs(session(pack), line).verdict for line in ("tix list | wc -l", "npm test")] == [
+        "allow",
+        "ask",
+    ]
+    assert compile_pack(pack.sources).digest == pack.digest
+    assert pack.sources["tools.yaml"] == SOURCES["tools.yaml"]
+
+    (tmp_path / "team.yaml").write_text("include: [coding_agent]")
+    with pytest.raises(PackError, match=r"(?s)team.yaml:1:11.*'coding-agent'"):
+        load_pack(tmp_path)

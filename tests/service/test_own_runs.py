@@ -5,6 +5,7 @@ import pytest
 from fuseone import shipped
 from tests.support.embedded import command, embedded
 from tests.support.servers import Installation
+from tests.support.signing_in import embedded_session
 
 AGENT = "claude-code"
 
@@ -33,7 +34,16 @@ def test_lists_hold_only_the_developers_own(site):
     assert [run["id"] for run in site.ana.get("/v1/runs").json()["runs"]] == ["anas"]
     assert site.ana.approval in site.ana.get("/v1/approvals").text
     assert len(site.admin.get("/v1/runs").json()["runs"]) == 2
-    assert site.ana.get().status_code == 403
+
+
+def test_the_console_keeps_the_limit(site):
+    console = embedded_session(site, "ana", "integrator", agents=(AGENT,), own_runs=True)
+    assert ("anas" in console.get("/runs").text, "bos" in console.get("/runs").text) == (
+        True,
+        False,
+    )
+    codes = [console.get(path).status_code for path in ("/runs/anas", "/runs/bos", "/cost")]
+    assert codes == [200, 404, 403]
 
 
 def test_anothers_run_can_be_neither_read_nor_steered(site):

@@ -9,7 +9,10 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
+
+if TYPE_CHECKING:
+    from fuseone.client.hook.options import Options
 
 _BLOCK = 2
 _NOTICE = 1
@@ -21,10 +24,7 @@ def command(args: Sequence[str] | None = None, prog_name: str = "fuseone hook") 
     words = list(sys.argv[1:] if args is None else args)
     event: dict[str, Any] = {}
     try:
-        # Imported here, so that a broken installation blocks too.
-        from fuseone.client.hook.options import read_options
-
-        options = read_options(words, prog_name)
+        options = _read_options(words, prog_name)
         _give_up_after(options.timeout, event)
         event |= _read_event()
         _answer(options, event)
@@ -33,6 +33,19 @@ def command(args: Sequence[str] | None = None, prog_name: str = "fuseone hook") 
     except BaseException as error:
         _fail(event, str(error) or type(error).__name__)
     os._exit(0)  # all is flushed, and tearing the interpreter down takes time
+
+
+def _read_options(words: Sequence[str], prog_name: str) -> "Options":
+    """Exits after help, an error or a subcommand. argparse is slow to import, so it reads only
+    what is not in the form that the settings have."""
+    # Imported here, so that a broken installation blocks too.
+    from fuseone.client.hook.options import from_words
+
+    if options := from_words(words):
+        return options
+    from fuseone.client.hook.commands import run_command
+
+    return run_command(words, prog_name)
 
 
 def _give_up_after(timeout_s: float, event: dict[str, Any]) -> None:
@@ -55,7 +68,7 @@ def _read_event() -> dict[str, Any]:
     return event
 
 
-def _answer(options: Any, event: dict[str, Any]) -> None:
+def _answer(options: "Options", event: dict[str, Any]) -> None:
     from fuseone.client.errors import GateUnavailableError
     from fuseone.client.hook.credentials import connect
     from fuseone.client.hook.session import Session

@@ -48,13 +48,3 @@ def from_words(words: Sequence[str]) -> Options | None:
     except (TypeError, ValueError):
         return None
     return options if options.scope in SCOPES else None
-
-
-def read_options(words: Sequence[str], prog_name: str) -> Options:
-    """Exits after help, an error or a subcommand. argparse is slow to import, so it reads only
-    what is not in the form that the settings have."""
-    if options := from_words(words):
-        return options
-    from fuseone.client.hook.commands import run_command
-
-    return run_command(words, prog_name)

@@ -68,12 +68,12 @@ class Session:
         stopped = self._record_usage()
         if name == "UserPromptSubmit":
             if stopped:
-                return {"decision": "block", "reason": stopped}
+                return {"decision": "block", "reason": self._stop(stopped)["stopReason"]}
             self._record_prompt()
         elif name == "SessionEnd":
             self._journal.tidy()
         elif stopped:
-            return {"continue": False, "stopReason": stopped}
+            return self._stop(stopped)
         return None
 
     def _start(self) -> None:
@@ -153,6 +153,8 @@ class Session:
         if decision.verdict == "ask" and decision.raw.get("prompted"):
             return self._prompt(entry, question, decision, agent)
         reason = refusal(decision, self._connection.url, self._run).for_model
+        if decision.verdict == "park" and decision.rule == "ceiling":  # further turns cost too
+            return self._permission("deny", reason) | self._stop(decision)
         # Claude Code prompts for no inline command: there, `ask` keeps it from running.
         return self._permission("ask" if inline and decision.verdict == "ask" else "deny", reason)
 
@@ -169,6 +171,10 @@ class Session:
             unused = failure("not_run", "The Gate's answer was lost.", no_effect=True)
             self._journal.write(entry._replace(use=entry.call, report=unused))
             raise
+
+    def _stop(self, decision: Decision) -> Body:
+        reason = f"FuseOne: {refusal(decision, self._connection.url, self._run)}"
+        return {"continue": False, "stopReason": reason}
 
     def _permission(self, decision: str, reason: str) -> Body:
         fields = {"permissionDecision": decision, "permissionDecisionReason": reason}
@@ -220,8 +226,8 @@ class Session:
             if self._journal.recall("usage") is None:
                 self._journal.note("usage", {})
 
-    def _record_usage(self) -> str | None:
-        """Says why the session must stop, if the Gate has no room for its turns."""
+    def _record_usage(self) -> Decision | None:
+        """Gives the refusal, if the Gate has no room for the session's turns."""
         if self._name in _PAUSES:
             self._begin_usage()
         own = transcript_of(self._event)
@@ -235,12 +241,9 @@ class Session:
         self._agent()
         usage = Usage(self._connection, self._journal, self._run, self._id)
         try:
-            decision = usage.record(
-                transcripts, at_rest=self._name in ("SessionEnd", "SubagentStop")
-            )
+            return usage.record(transcripts, at_rest=self._name in ("SessionEnd", "SubagentStop"))
         except GateUnavailableError:
             return None  # the transcript keeps it for the next event
-        return decision and f"FuseOne: {refusal(decision, self._connection.url, self._run)}"
 
     def _last_seen(self) -> Journal:
         return Journal(self._connection.url, digest("agent", self._options.agent))
