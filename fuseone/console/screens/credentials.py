@@ -51,6 +51,7 @@ async def make_token(visit: Visit) -> Response[Any]:
             roles=[role for role in ROLES if f"role:{role}" in form],
             agents=form.get("agents", "").replace(",", " ").split(),
             groups=form.get("groups", "").replace(",", " ").split(),
+            own_runs="own_runs" in form,
             models=form.get("models", "").replace(",", " ").split(),
             expires_in_s=days_of(form.get("days", ""), default=0) * 86_400 or None,
         )
