@@ -70,3 +70,13 @@ def test_replay_under_the_same_pack_does_not_blame_the_draft_for_it():
     run = as_first_released()
 
     assert run.replayed(run.world.latest).changes == []
+
+
+def test_a_memory_lookup_whose_key_was_not_sealed_is_the_earlier_releases():
+    run = a_run(memory=True)
+    run.draft.revision = 1
+    run.calls("$fuseone.memory.find")
+    again = run.asks("$fuseone.memory.find", key="k")
+    forge(run, again.step, key=None)
+
+    assert (again.verdict, audit(run)) == ("allow", [[again.step], []])

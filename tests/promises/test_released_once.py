@@ -11,6 +11,7 @@ from fuseone.service.core import world_of
 from tests.support.clock import let_time_pass
 from tests.support.driving import Run, answer, ok
 from tests.support.embedded import embedded
+from tests.support.pages import form_of, send
 
 PACK = """
 tools:
@@ -160,6 +161,19 @@ def test_each_folders_file_is_deleted_once_with_its_own_approval(site, run, tool
 
     for local in (SCRATCH, PRODUCTION):
         assert run.ask(tool, DATA, local=local)["result"] == local["base"]
+
+
+def test_the_approver_is_shown_the_terms(site, run):
+    ann = site.client("ann", "approver")
+    asked = run.ask("delete", DATA, local=SCRATCH, estimate={"cost": 1})
+
+    shown = ok(ann.get(f"/v1/approvals/{asked['approval']}"))
+
+    opened = ann.post(f"/v1/content/{shown['local']['ref']}/open", json={"reason": "Review"})
+    assert (shown["estimate"], ok(opened)["value"]) == ("1.000000", SCRATCH)
+    ann.post("/sign-in", data={"secret": ann.headers.pop("authorization").split()[1]})
+    form = form_of(ann.get(f"/approvals/{asked['approval']}"), "Show the exact arguments")
+    assert SCRATCH["base"] in send(ann, form).text
 
 
 def test_a_write_to_another_file_is_not_passed_off_as_done(site, run):

@@ -109,13 +109,21 @@ async def review(visit: Visit, id: str) -> Response[Any]:
             raise InvalidError("invalid_request", "This request has no arguments.")
         await find_content(service, who, approval.arguments.ref)  # which refuses a damaged step
         opened = await open_content(service, who, approval.arguments.ref, filled(Open, form))
+        local = approval.local and await _open_local(visit, approval.local.ref)
     except (ConflictError, GoneError, InvalidError) as error:
         # htmx puts only a success in the form's place.
         status = 200 if HTMXDetails(visit.request) else error.status
         return await _show(visit, id, status, form, unopened=in_labels(error.detail, form))
     visit.record(_trip(visit).to(id), "Your opening is sealed. Show the arguments again to go on.")
     shown = await asyncio.to_thread(values.show, bytes(opened.value))
-    return await _show(visit, id, 200, form, shown=shown)
+    return await _show(visit, id, 200, form, shown=shown, shown_local=local)
+
+
+async def _open_local(visit: Visit, ref: str) -> values.Shown:
+    """A relative path means nothing without the folder that it starts from."""
+    await find_content(visit.service, visit.who, ref)
+    opened = await open_content(visit.service, visit.who, ref, filled(Open, visit.form))
+    return await asyncio.to_thread(values.show, bytes(opened.value))
 
 
 @action("/approvals/{id:str}")
