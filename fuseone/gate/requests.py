@@ -37,6 +37,10 @@ Subjects = Annotated[
     tuple[Annotated[str, Meta(min_length=1, max_length=512)], ...],
     Meta(max_length=1000, description="The people that the content is about."),
 ]
+ProviderTools = Annotated[
+    dict[Name, Count],
+    Meta(max_length=32, description="How often the provider ran each of its own tools."),
+]
 UsageFormat = Literal[
     "fuseone", "openai-chat", "openai-responses", "anthropic", "bedrock", "gemini", "cohere"
 ]
@@ -198,10 +202,7 @@ class TurnResult(Request):
         bool,
         Meta(description="`usage` is partial or a guess, so the turn costs at least its hold."),
     ] = False
-    provider_tools: Annotated[
-        dict[Name, Count],
-        Meta(max_length=32, description="How often the provider ran each of its own tools."),
-    ] = {}
+    provider_tools: ProviderTools = {}
 
 
 class RecordOutcome(Request):

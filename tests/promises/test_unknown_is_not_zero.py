@@ -7,7 +7,7 @@ import pytest
 
 from fuseone.service.jobs.deadlines import expire_due
 from tests.support.driving import Run, ok
-from tests.support.embedded import embedded
+from tests.support.embedded import command, embedded
 
 PACK = """
 rates:
@@ -174,6 +174,8 @@ def test_an_overdue_turn_is_an_estimate_with_tokens_until_its_result_comes(site)
     assert (row["estimated_turns"], row["estimated_cost"]) == ("1", "0.004500")
     assert run.get()["spend"]["estimated"] == "0.004500"
     assert "of this is an estimate" in site.admin.get("/cost?agent=slow").text
+
+    assert command(site.installation, "verify").exit_code == 0
 
     late = run.report_turn(asked, action="call", usage={"input_tokens": 10})
 

@@ -67,7 +67,10 @@ class Performance:
         ruling = self.sandbox.ask_turn(request)
         if self._is_released(f"{provider}/{model}", ruling, values) and not values.get("open"):
             usage = values.get("usage") or Json.of({"input_tokens": 0, "output_tokens": 0})
-            result = requests.TurnResult(action=values.get("action", "call"), usage=usage)
+            metering = _only(values, "usage_format served_model provider_tools")
+            result = requests.TurnResult(
+                action=values.get("action", "call"), usage=usage, **metering
+            )
             reporting.report_turn(self.draft, ruling.decided.id, result, self.world)
 
     def _is_released(self, name: str, ruling: Ruling, values: Values) -> bool:
