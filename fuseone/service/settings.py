@@ -5,6 +5,7 @@ import re
 import socket
 from base64 import b64decode
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -14,8 +15,11 @@ import msgspec
 from fuseone import shipped
 from fuseone.gate.requests import Name
 from fuseone.service.callers import ROLES, Role
+from fuseone.trail.events import APPROVAL_EVENTS, EVENTS
 
 MAX_SESSION_S = 30 * 86_400  # and of a sign-in link
+DEFAULT_WEBHOOK = "$default"  # the name of the one that FUSEONE_WEBHOOK_URL gives
+MAX_WEBHOOKS = 100
 _SHORTEST_KEY_BYTES = 24
 _is_issuer = re.compile(
     r"(https://[^\s/?#\[]+|https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?)(/[^\s?#]*)?"
@@ -54,20 +58,51 @@ class Settings:
         )
 
 
+class _WebhookEntry(msgspec.Struct, forbid_unknown_fields=True):
+    url: str
+    secret: str
+    events: str | list[str] = []
+    agents: str | list[str] = []
+    groups: str | list[str] = []
+
+
 @dataclass(frozen=True)
 class WebhookSettings:
+    name: str
     url: str = field(repr=False)  # a chat service's address is itself a secret
     keys: tuple[bytes, ...] = field(repr=False)
+    events: frozenset[str]
+    agents: frozenset[str] = frozenset()  # empty: every agent
+    groups: frozenset[str] = frozenset()  # empty: every approval, whatever groups it names
 
     @classmethod
-    def from_environment(cls) -> Self | None:
-        url = _text("FUSEONE_WEBHOOK_URL")
-        if not url:
-            return None
-        if not _is_address(url):
-            raise SettingsError("FUSEONE_WEBHOOK_URL must be an http:// or https:// URL.")
-        keys = tuple(map(_key, _text("FUSEONE_WEBHOOK_SECRET").split() or [""]))
-        return cls(url, keys)
+    def from_environment(cls) -> list[Self]:
+        webhooks = [cls._named(name, entry) for name, entry in _webhook_entries().items()]
+        if url := _text("FUSEONE_WEBHOOK_URL"):
+            # A chat channel that release 1.0.0 was pointed at must not hear of every run's end.
+            listed = _text("FUSEONE_WEBHOOK_EVENTS") or "approval_requested run_parked"
+            events = _events(listed.replace(",", " ").split(), "FUSEONE_WEBHOOK_EVENTS")
+            url = _address(url, "FUSEONE_WEBHOOK_URL")
+            keys = _keys(_text("FUSEONE_WEBHOOK_SECRET"), "FUSEONE_WEBHOOK_SECRET")
+            webhooks.append(cls(DEFAULT_WEBHOOK, url, keys, events))
+        return webhooks
+
+    @classmethod
+    def _named(cls, name: str, entry: _WebhookEntry) -> Self:
+        place = f"FUSEONE_WEBHOOKS.{name}"
+        events, agents, groups = (
+            [each] if isinstance(each, str) else each
+            for each in (entry.events, entry.agents, entry.groups)
+        )
+        _require_groups(groups, f"{place}.groups")
+        return cls(
+            name,
+            _address(entry.url.strip(), f"{place}.url"),
+            _keys(entry.secret, f"{place}.secret"),
+            _events(events, f"{place}.events") or (APPROVAL_EVENTS if groups else EVENTS),
+            frozenset(agents),
+            frozenset(groups),
+        )
 
 
 @dataclass(frozen=True)
@@ -122,27 +157,51 @@ def _text(variable: str) -> str:
     return os.environ.get(variable, "").strip()
 
 
-def _is_address(text: str) -> bool:
+def _webhook_entries() -> dict[str, _WebhookEntry]:
+    text = _text("FUSEONE_WEBHOOKS").removeprefix("\ufeff") or "{}"
+    try:
+        entries = msgspec.json.decode(text, type=dict[str, _WebhookEntry])
+    except msgspec.DecodeError as error:
+        raise SettingsError(
+            'FUSEONE_WEBHOOKS must be JSON such as {"finance": {"url": "https://...", '
+            f'"secret": "whsec_...", "groups": ["finance"]}}}}: {error}.'
+        ) from None
+    if len(entries) > MAX_WEBHOOKS:
+        raise SettingsError(f"FUSEONE_WEBHOOKS may list {MAX_WEBHOOKS} webhooks.")
+    if not all(re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", name) for name in entries):
+        raise SettingsError("FUSEONE_WEBHOOKS: a name is up to 64 letters, digits and `_.-`.")
+    return entries
+
+
+def _events(listed: list[str], variable: str) -> frozenset[str]:
+    events = frozenset(each.lower() for each in listed)
+    if events == {"all"}:
+        return EVENTS
+    if unknown := sorted(events - EVENTS):
+        known = ", ".join(sorted(EVENTS))
+        raise SettingsError(f"{variable} has {unknown[0]!r}. Give `all`, or some of {known}.")
+    return events
+
+
+def _address(text: str, variable: str) -> str:
     import httpx  # slow to import, and most commands never need it
 
-    try:
+    with suppress(httpx.InvalidURL):
         url = httpx.URL(text)
-    except httpx.InvalidURL:
-        return False
-    return url.scheme in ("http", "https") and bool(url.host)
+        if url.scheme in ("http", "https") and url.host:
+            return text
+    raise SettingsError(f"{variable} must be an http:// or https:// URL.")
 
 
-def _key(secret: str) -> bytes:
-    try:
-        key = b64decode(secret.removeprefix("whsec_"), validate=True)
-    except ValueError:
-        key = b""
-    if len(key) < _SHORTEST_KEY_BYTES:
-        raise SettingsError(
-            f"FUSEONE_WEBHOOK_SECRET must be at least {_SHORTEST_KEY_BYTES} bytes in base64. "
-            'Make one with: echo "whsec_$(openssl rand -base64 32)"'
-        )
-    return key
+def _keys(secrets: str, variable: str) -> tuple[bytes, ...]:
+    with suppress(ValueError):
+        keys = [b64decode(each.removeprefix("whsec_"), validate=True) for each in secrets.split()]
+        if keys and min(map(len, keys)) >= _SHORTEST_KEY_BYTES:
+            return tuple(keys)
+    raise SettingsError(
+        f"{variable} must be at least {_SHORTEST_KEY_BYTES} bytes in base64. "
+        'Make one with: echo "whsec_$(openssl rand -base64 32)"'
+    )
 
 
 def _roles_by_group(text: str) -> dict[str, list[str]]:

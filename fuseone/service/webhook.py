@@ -1,17 +1,35 @@
-"""What the webhook says, and how it is signed: the Standard Webhooks scheme."""
+"""What webhooks are told, which of them wants what, and the Standard Webhooks signature."""
 
 import hmac
 from base64 import b64encode
+from collections.abc import Sequence
 
-import msgspec
 from msgspec import Struct
 
-from fuseone.service.callers import Caller
+from fuseone.gate.fold.approvals import STATUS_AFTER
+from fuseone.gate.quorum import needs_of
+from fuseone.service.callers import SERVICE, Caller
 from fuseone.service.core import Service
 from fuseone.service.settings import WebhookSettings
-from fuseone.store.queries.webhooks import Backlog, backlog
-from fuseone.trail.kinds import ApprovalRequested, GateDecided, RunParked
+from fuseone.store.queries.steps import steps_at
+from fuseone.store.queries.webhooks import Backlog, Leased, backlog
+from fuseone.trail.kinds import (
+    ApprovalAnswered,
+    ApprovalDecided,
+    ApprovalRequested,
+    GateDecided,
+)
+from fuseone.trail.parts import Data
 from fuseone.trail.seal import Step, to_time
+
+_RUNS = {
+    "run_parked": "is parked",
+    "run_resumed": "is resumed",
+    "run_woke": "is awake",
+    "run_finished": "has finished",
+    "run_failed": "has failed",
+    "run_cancelled": "is cancelled",
+}
 
 
 class About(Struct, omit_defaults=True):
@@ -26,6 +44,10 @@ class About(Struct, omit_defaults=True):
     rules: tuple[str, ...] = ()
     expires_at: str | None = None
     code: str | None = None
+    approvers: tuple[str, ...] = ()  # the groups that the request names
+    quorum: int | None = None
+    status: str | None = None  # of the approval, after this step
+    by: str | None = None  # a principal's id
 
 
 class Event(Struct):
@@ -36,6 +58,12 @@ class Event(Struct):
 
 
 class Webhook(WebhookSettings):
+    def wants(self, event: Event) -> bool:
+        about = event.data
+        if event.type not in self.events or (self.agents and about.agent not in self.agents):
+            return False
+        return not (self.groups and about.approval and self.groups.isdisjoint(about.approvers))
+
     def headers(self, step: Step, body: bytes, now_s: int) -> dict[str, str]:
         id = f"msg_{step.seal.hex()[:32]}"  # the same at each attempt, and on each replica
         signed = f"{id}.{now_s}.".encode() + body
@@ -48,25 +76,61 @@ class Webhook(WebhookSettings):
         }
 
 
-def announcement(step: Step, before: Step, agent: str, public_url: str) -> bytes:
-    """An approval is requested in the step after the decision that asked, which is `before`."""
-    data, about = step.data, About(step.run, step.seq, agent, f"{public_url}/runs/{step.run}")
-    if isinstance(data, ApprovalRequested):
-        about.approval, about.rules = f"{step.run}.{step.seq}", data.rules
-        about.url = f"{public_url}/approvals/{about.approval}"
-        about.expires_at = to_time(step.at_ms + data.expires_s * 1000)
-        if data.effect and isinstance(before.data, GateDecided):
-            about.tool = before.data.tool
-        text = f"{agent} needs approval to {f'call {about.tool}' if about.tool else 'spend more'}"
-    else:
-        assert isinstance(data, RunParked)
-        about.code, text = data.code, f"A run of {agent} is parked ({data.code})"
-    return msgspec.json.encode(Event(data.kind, to_time(step.at_ms), f"{text}: {about.url}", about))
+async def events_of(service: Service, leased: Sequence[Leased]) -> list[Event | None]:
+    """Made from steps alone, so that each attempt sends the same body. None for one not to send."""
+    # An approval is requested in the step after the decision that asked.
+    requests = {(each.step.run, seq) for each in leased if (seq := _request_of(each.step))}
+    places = [(run, seq - back) for run, seq in requests for back in (0, 1)]
+    found = await steps_at(service.reports, SERVICE, places) if places else []
+    steps = {(each.run, each.seq): each.read() for each in found}
+    url = service.settings.public_url
+    events: list[Event | None] = []
+    for step, agent, _ in leased:
+        about = About(step.run, step.seq, agent, f"{url}/runs/{step.run}")
+        if seq := _request_of(step):
+            about.url = f"{url}/approvals/{step.run}.{seq}"
+            text = _of_approval(about, step, steps[step.run, seq], steps[step.run, seq - 1].data)
+        else:
+            about.code = getattr(step.data, "code", None) or getattr(step.data, "cause", None)
+            text = f"A run of {agent} {_RUNS[step.data.kind]}" + f" ({about.code})" * bool(
+                about.code
+            )
+        at = to_time(step.at_ms)
+        events.append(Event(step.data.kind, at, f"{text}: {about.url}", about) if text else None)
+    return events
+
+
+def _request_of(step: Step) -> int | None:
+    if isinstance(step.data, ApprovalAnswered | ApprovalDecided):
+        return step.data.approval
+    return step.seq if isinstance(step.data, ApprovalRequested) else None
+
+
+def _of_approval(about: About, step: Step, request: Step, decided: Data) -> str | None:
+    """Fills in `about`, and gives the line for people."""
+    asked = request.data
+    assert isinstance(asked, ApprovalRequested) and isinstance(decided, GateDecided)
+    needs = needs_of(asked.reasons)
+    if decided.prompted and not needs:  # the person at the keyboard is being asked already
+        return None
+    about.approval, about.rules = f"{request.run}.{request.seq}", asked.rules
+    about.tool = decided.tool if asked.effect else None
+    about.approvers = tuple(sorted({group for need in needs for group in need.approvers}))
+    about.quorum = max((need.quorum for need in needs), default=None)
+    about.expires_at = to_time(request.at_ms + asked.expires_s * 1000)
+    what = f"call {about.tool}" if about.tool else "spend more"
+    if step.seq == request.seq:
+        return f"{about.agent} needs approval to {what}"
+    about.by, about.status = step.actor, "pending"
+    if isinstance(step.data, ApprovalDecided):
+        about.status, about.expires_at = STATUS_AFTER[step.data.decision], None
+    outcome = "has one more approval" if about.status == "pending" else f"is {about.status}"
+    return f"The request of {about.agent} to {what} {outcome}"
 
 
 async def webhook_backlog(service: Service, who: Caller) -> Backlog | None:
     """None where no webhook is set."""
     who.require_everywhere("auditor")
-    if Webhook.from_environment() is None:
+    if not Webhook.from_environment():
         return None
     return await backlog(service.reports)

@@ -315,6 +315,7 @@ class UnannouncedRow(SQLModel, table=True):
     attempts: int
     due_at: Time
     failure: str | None
+    webhook: Key  # empty until the event is routed
 
 
 class HistoryRow(SQLModel, table=True):

@@ -1,57 +1,31 @@
 import asyncio
 import json
 import re
-import threading
 from base64 import b64encode
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from datetime import UTC, datetime, timedelta
 from time import time
 
 import httpx
 import psycopg
 import pytest
 
-from fuseone.service.jobs.webhooks import announce_due
+from fuseone.service.jobs.webhooks import announce_due, route_events
 from fuseone.service.settings import SettingsError
 from fuseone.service.webhook import Webhook
-from tests.support.driving import Run
+from fuseone.store.queries.webhooks import discard_unwanted
+from tests.support.driving import Run, answer, ok
 from tests.support.embedded import embedded
+from tests.support.receiver import receiving
 from tests.support.servers import REPOSITORY, eventually
 
 OLD, NEW = (f"whsec_{b64encode(byte * 32).decode()}" for byte in (b"o", b"n"))
 MARKER = "kim@example.com"
 
 
-class Receiver(ThreadingHTTPServer):
-    request_queue_size = 64
-
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}/hooks/private-path"
-        self.status, self.received = 204, []
-
-    @property
-    def events(self):
-        return [json.loads(body) for _, body in self.received]
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        status, body = self.server.status, self.rfile.read(int(self.headers["content-length"]))
-        self.server.received.append((dict(self.headers), body))
-        self.send_response(status)
-        self.send_header("location", self.server.url)
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
 def receiver():
-    with Receiver() as receiver:
-        threading.Thread(target=receiver.serve_forever, args=[0.01], daemon=True).start()
+    with receiving() as receiver:
         yield receiver
-        receiver.shutdown()
 
 
 @pytest.fixture
@@ -62,11 +36,16 @@ def site(install, receiver, monkeypatch):
         yield site
 
 
+def routed(site):
+    site.do(route_events, Webhook.from_environment())
+
+
 def send(site, senders=1):
     async def sending(service):
         async with httpx.AsyncClient(verify=False) as http:
-            webhook = Webhook.from_environment()
-            await asyncio.gather(*(announce_due(service, webhook, http) for _ in range(senders)))
+            webhooks = Webhook.from_environment()
+            await asyncio.gather(*(route_events(service, webhooks) for _ in range(senders)))
+            await asyncio.gather(*(announce_due(service, w, http) for w in webhooks * senders))
 
     site.do(sending)
 
@@ -124,6 +103,7 @@ def test_the_manuals_receiver_accepts_only_what_was_signed(site, receiver):
 def test_a_failure_is_tried_again_after_a_growing_pause_under_the_same_id(site, receiver, status):
     sql, receiver.status = site.installation.sql, status
     an_approval(site.admin)
+    routed(site)
     sql("UPDATE unannounced SET attempts = 8")
 
     send(site)
@@ -160,11 +140,10 @@ def test_senders_that_race_share_the_events(site, receiver):
 
 def test_an_event_that_commits_after_a_later_one_is_not_passed_over(site, receiver):
     sql, early = site.installation.sql, an_approval(site.admin)
-    sql("DELETE FROM unannounced")
-    [row] = sql("DELETE FROM notable WHERE kind = 'approval_requested' RETURNING *")
+    [row] = sql("DELETE FROM unannounced RETURNING run_id, seq, at")
 
     with psycopg.connect(site.installation.url) as slow:
-        slow.execute("INSERT INTO notable VALUES (%s, %s, %s, %s, %s, %s)", row)
+        slow.execute("INSERT INTO unannounced VALUES (%s, %s, %s)", row)
         later = an_approval(site.admin)
         send(site)
     send(site)
@@ -203,4 +182,110 @@ def test_a_wrong_setting_is_named(monkeypatch, url, secret, named):
     monkeypatch.setenv("FUSEONE_WEBHOOK_SECRET", secret)
 
     with pytest.raises(SettingsError, match=f"FUSEONE_WEBHOOK_{named}"):
+        Webhook.from_environment()
+
+
+def configure(monkeypatch, **webhooks):
+    entries = {name: {"secret": NEW, **entry} for name, entry in webhooks.items()}
+    monkeypatch.setenv("FUSEONE_WEBHOOKS", json.dumps(entries))
+
+
+def heard(receiver):
+    events = sorted(
+        receiver.events, key=lambda event: (event["data"]["run"], event["data"]["step"])
+    )
+    return [(e["type"], e["data"].get("status") or e["data"].get("code")) for e in events]
+
+
+def test_a_named_webhook_hears_of_a_runs_whole_life_and_the_first_only_of_what_it_did(
+    site, receiver, monkeypatch
+):
+    with receiving() as everything, receiving() as elsewhere:
+        configure(
+            monkeypatch,
+            everything={"url": everything.url},
+            elsewhere={"url": elsewhere.url, "agents": "another"},
+        )
+        run = Run.start(site.client("bot", "integrator"), id="a", ceilings={"calls": 1})
+        ok(answer(site.admin, run.ask("refund", {"amount": 5}), "refuse", tell=MARKER, note=MARKER))
+        run.call("lookup_order")
+        run.ask("lookup_order")
+        ok(run.through(site.admin).post("resume", ceilings={"calls": 5}, tell=MARKER))
+        child = Run.start(run.http, id="b", parent="a")
+        ok(run.post("sleep", child="b"))
+        ok(child.post("fail", reason=MARKER))
+        ok(run.post("finish", answer=MARKER))
+        ok(Run.start(run.http, id="c").post("cancel"))
+
+        send(site)
+
+    assert heard(everything) == [
+        ("approval_requested", None),
+        ("approval_decided", "refused"),
+        ("run_parked", "ceiling_reached"),
+        ("run_resumed", None),
+        ("run_woke", "child"),
+        ("run_finished", None),
+        ("run_failed", "agent_failed"),
+        ("run_cancelled", "cancelled"),
+    ]
+    assert MARKER not in str(everything.received)
+    assert heard(receiver) == [("approval_requested", None), ("run_parked", "ceiling_reached")]
+    assert (heard(elsewhere), site.installation.sql("SELECT * FROM unannounced")) == ([], [])
+
+
+def test_a_sleeper_and_an_expiry_are_announced_while_another_receiver_hangs(install, receiver):
+    pack = "tools: {pay: {effect: write}}\nagents: {support: {tools: [pay], approval_expiry: 1s}}"
+    installation = install(pack)
+    with receiving() as hanging:
+        hanging.answering.clear()
+        entries = {
+            "hanging": {"url": hanging.url, "secret": NEW},
+            "wake": {
+                "url": receiver.url,
+                "secret": OLD,
+                "events": ["run_woke", "approval_decided"],
+            },
+        }
+        server = installation.serve(FUSEONE_WEBHOOKS=json.dumps(entries))
+        run = Run.start(server.client(installation.token("bot", "integrator")))
+        run.ask("pay")
+        ok(run.post("sleep", until=(datetime.now(UTC) + timedelta(seconds=2)).isoformat()))
+
+        eventually(lambda: len(receiver.received) == 2)
+
+        assert heard(receiver) == [("approval_decided", "expired"), ("run_woke", "time")]
+        assert len(hanging.received) == 1 and "webhook_failed" not in server.log
+
+
+def test_events_for_a_webhook_that_is_gone_are_dropped_in_the_end(site):
+    an_approval(site.admin)
+    routed(site)
+    an_approval(site.admin)
+    sql = site.installation.sql
+    sql("UPDATE unannounced SET at = now() - interval '2 h'")
+
+    def discard(webhooks, routed_s):
+        site.wait_for(discard_unwanted(site.service.reports, webhooks, 3600, routed_s))
+        return sorted(name for (name,) in sql("SELECT webhook FROM unannounced"))
+
+    assert discard(["other"], 86_400) == ["", "$default"]
+    assert discard([], 86_400) == ["$default"]
+    assert discard(["other"], 3600) == []
+
+
+@pytest.mark.parametrize(
+    ("entry", "named"),
+    [
+        ({"url": "nowhere"}, r"WEBHOOKS\.a\.url"),
+        ({"secret": "short"}, r"WEBHOOKS\.a\.secret"),
+        ({"events": ["run_ended"]}, "has 'run_ended'.*run_finished"),
+        ({"groups": "finance, legal"}, "the group 'finance, legal'"),
+        ({"agent": "support"}, "unknown field `agent`"),
+    ],
+)
+def test_a_wrong_entry_is_named(monkeypatch, entry, named):
+    configure(monkeypatch, a={"url": "http://127.0.0.1/", **entry})
+
+    with pytest.raises(SettingsError, match=named):
         Webhook.from_environment()

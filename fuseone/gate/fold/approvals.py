@@ -11,7 +11,7 @@ from fuseone.trail import kinds
 from fuseone.trail.parts import Content
 from fuseone.trail.seal import Step
 
-_STATUS: dict[str, Literal["approved", "refused", "expired", "withdrawn"]] = {
+STATUS_AFTER: dict[str, Literal["approved", "refused", "expired", "withdrawn"]] = {
     "approve": "approved",
     "refuse": "refused",
     "expire": "expired",
@@ -59,7 +59,7 @@ def _note_tell(fold: Fold, approval: Approval, tell: Content | None) -> None:
 def _decided(fold: Fold, step: Step, data: kinds.ApprovalDecided) -> None:
     state = fold.state
     approval = replace(fold.facts.need(Approval, data.approval), due_ms=None, scope=data.scope)
-    approval.status = _STATUS[data.decision]
+    approval.status = STATUS_AFTER[data.decision]
     approval.decided, approval.decided_by = step.seq, step.actor
     if data.decision == "approve" and any(map(is_restricted, approval.reasons)):
         approval.votes += (Vote(step.actor, step.seq, data.groups),)

@@ -11,6 +11,7 @@ from fuseone.gate.fold import TallyKey
 from fuseone.store import mirrors
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.database import Cursor
+from fuseone.trail.events import EVENTS
 from fuseone.trail.kinds import GateDecided
 from fuseone.trail.seal import to_time
 
@@ -67,6 +68,8 @@ class _Batch:
             self.bulk += step.body
             if notable := mirrors.notable(step):
                 self._add_rare("notable", notable)
+            if step.data.kind in EVENTS:
+                self._add_rare("events", {"run_id": id, "seq": step.seq, "at": to_time(step.at_ms)})
 
     def _add_contents(self, id: str, draft: Draft, work: UnitOfWork) -> None:
         key, state = work.key_of(id), draft.state

@@ -32,6 +32,11 @@ BEGIN
         INSERT INTO notable SELECT * FROM jsonb_populate_recordset(NULL::notable, more -> 'notable');
     END IF;
 
+    IF more ? 'events' THEN
+        INSERT INTO unannounced (run_id, seq, at)
+        SELECT * FROM jsonb_to_recordset(more -> 'events') AS (run_id text, seq integer, at timestamptz);
+    END IF;
+
     IF more ? 'subjects' THEN
         INSERT INTO subjects
         SELECT * FROM jsonb_populate_recordset(NULL::subjects, more -> 'subjects')

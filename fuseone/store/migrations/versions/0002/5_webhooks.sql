@@ -1,0 +1,11 @@
+-- An event enters the outbox with no webhook named, and is then copied for each that wants it.
+ALTER TABLE unannounced
+    ADD COLUMN webhook text COLLATE "C" NOT NULL DEFAULT '',
+    DROP CONSTRAINT unannounced_pkey,
+    ADD PRIMARY KEY (run_id, seq, webhook);
+DROP INDEX unannounced_by_due;
+CREATE INDEX unannounced_by_due ON unannounced (webhook, due_at);
+
+-- `append_rarer_rows` fills the outbox, since most of the kinds that it takes are not notable.
+DROP TRIGGER announce ON notable;
+DROP FUNCTION announce;
