@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from itertools import pairwise
 
 from fuseone.policy import expressions
-from fuseone.policy.conditions import Condition, evaluates, is_pattern, type_errors
+from fuseone.policy.conditions import Condition, evaluates, is_pattern
 from fuseone.policy.diagnostics import nearest, quoted
 from fuseone.policy.expressions import Token
 from fuseone.policy.model import RANK, Policy
@@ -79,33 +79,3 @@ def _failing_literals(words: list[Token]) -> Iterator[tuple[int, str, str]]:
     for sign, divisor in pairwise(words):
         if sign.text in ("/", "%") and re.fullmatch(r"0+(\.0+)?", divisor.text):
             yield divisor.offset, "it divides by zero", _BLOCKS
-
-
-def lint_argument_types(condition: Condition, node: Node, schemas: list[Node | None]) -> None:
-    """`args` is untyped when a condition is compiled. Here it has the types of these schemas.
-
-    An argument is given a type only where the schema of every tool of the rule agrees on it.
-    """
-    words = {word.text for word in expressions.tokens(condition.source)}
-    if "args" not in words or "type" in words:  # with type(), the author tells types apart
-        return
-    if any(_type_of(schema) not in (None, "object") for schema in schemas):
-        return
-    types = {}
-    for name in {reading.path[0] for reading in condition.keys_of("args")}:
-        found = {_type_of(_property(schema, name)) for schema in schemas}
-        if len(found) == 1 and (only := found.pop()):
-            types[name] = only
-    for offset, problem in type_errors(condition, types):
-        hint = f"read one argument, as in args.query, and mind the type that it has; {_BLOCKS}"
-        node.at(offset).warn(f"this always fails: {problem}", hint)
-
-
-def _property(schema: Node | None, name: str) -> Node | None:
-    properties = schema.get("properties") if schema else None
-    return properties.get(name) if properties else None
-
-
-def _type_of(schema: Node | None) -> str | None:
-    given = schema.get("type") if schema else None
-    return None if given is None else str(given.value)

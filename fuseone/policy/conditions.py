@@ -2,30 +2,25 @@
 
 import fnmatch
 import operator
-import re
-from bisect import bisect_right
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cache, cached_property, lru_cache
-from itertools import accumulate, pairwise
+from functools import cache, cached_property
 from typing import Any, Protocol
 
 from cel_expr_python import cel  # type: ignore[import-untyped]
-from cel_expr_python.ext import ext_optional, ext_strings  # type: ignore[import-untyped]
 
-from fuseone.policy import arithmetic, expressions, functions
+from fuseone.policy import expressions, functions
 from fuseone.policy.amounts import Units
 from fuseone.policy.diagnostics import UNDECLARED, nearest, quoted
-from fuseone.policy.expressions import Reading, Token
-from fuseone.policy.functions import Evaluation, RunContent, UnreadableError, key_text
+from fuseone.policy.expressions import Reading
+from fuseone.policy.functions import Evaluation, RunContent, UnreadableError
 from fuseone.policy.globs import is_glob, select
 from fuseone.policy.nodes import Node
+from fuseone.policy.programs import FAILED, compile_program, new_environment, value_of
 from fuseone.policy.projection import Projection
 
-MAX_LENGTH = 20_000
 DETECTABLE = ("secret", "card", "iban", "email", "link")
-FAILED: Any = object()  # the value of an expression that cannot be evaluated
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +54,6 @@ Getter = Callable[[Situation], Any]
 _T = cel.Type
 _COUNTS = ("called", "answered")
 _OF_A_CALL = ("args", "tool", "effect", "caller_name")
-_LOOPS = frozenset(("all", "exists", "exists_one", "map", "filter"))
 _PLAIN: Mapping[str, tuple[cel.Type, Getter]] = {
     "tool": (_T.STRING, lambda seen: seen.tool),
     "effect": (_T.STRING, lambda seen: seen.effect),
@@ -87,10 +81,6 @@ VARIABLES: Mapping[str, cel.Type] = {
 _METHODS = ("contains", "startsWith", "endsWith", "matches", "size", "lowerAscii")
 _KNOWN = (*VARIABLES, *functions.NAMES, *_METHODS)
 _ROOTS = frozenset(name.partition(".")[0] for name in VARIABLES)
-_KEY_HINT = "a key sees `it`, the record, and `args`, as in it.id"
-_TYPE_ERROR = "type error in the condition: "
-# The type checker refuses mixed types in these, though evaluation takes them.
-_CHECKER_ONLY = re.compile(r"overload for '(_==_|_!=_|@in|_\?_:_|or|orValue)'")
 
 
 class Condition:
@@ -109,7 +99,7 @@ class Condition:
 
     def __init__(self, source: str, program: cel.Expression, tools: Collection[str]) -> None:
         words = expressions.tokens(source)
-        loops = any(word.text in _LOOPS for word in words)
+        loops = expressions.has_loops(words)
         self.source = source
         self.readings = tuple(expressions.readings(words, _ROOTS))
         self._program = program
@@ -133,7 +123,7 @@ class Condition:
                 answer = evaluation.run(lambda: self._program.eval(data=data))
             else:
                 answer = self._program.eval(data=data)
-            return _plain(answer)
+            return value_of(answer)
         except UnreadableError as error:
             if situation.content:
                 situation.content.cause = error.cause
@@ -150,11 +140,6 @@ class Condition:
         return [each for each in self.readings if each.variable in variables and each.path]
 
 
-def _plain(answer: cel.Value) -> Any:
-    value = answer.value()
-    return FAILED if type(value) is str and answer.type() == _T.ERROR else value
-
-
 def _record_projections(
     records: Sequence[expressions.FunctionCall], loops: bool
 ) -> dict[str, Projection]:
@@ -163,48 +148,6 @@ def _record_projections(
         if kind := call.literal(0):
             paths.setdefault(kind.text, []).extend([] if call.tested else [call.path])
     return {kind: Projection(each, loops) for kind, each in paths.items()}
-
-
-class RecordKey:
-    """An expression over `it`, a record, and `args`, which gives the record's key."""
-
-    __slots__ = ("_path", "_program", "_project", "reads_arguments", "reads_record", "source")
-
-    def __init__(self, source: str, program: cel.Expression) -> None:
-        words = expressions.tokens(source)
-        loops = any(word.text in _LOOPS for word in words)
-        readings = list(expressions.readings(words, frozenset(("it", "args"))))
-        paths = {name: [r.path for r in readings if r.variable == name] for name in ("it", "args")}
-        self.reads_record, self.reads_arguments = bool(paths["it"]), bool(paths["args"])
-        self._program = program
-        self._project = {name: Projection(each, loops) for name, each in paths.items()}
-        # The usual key is one field of the record, which needs no call into CEL for each.
-        simple = re.fullmatch(r"it(\.\w+)*", source.strip())
-        self._path = paths["it"][0] if simple else None
-        self.source = source
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, RecordKey) and other.source == self.source
-
-    def __hash__(self) -> int:
-        return hash(self.source)
-
-    def of_each(self, records: Sequence[Any], arguments: Any) -> list[str | None]:
-        """None for a record on which the expression fails, or gives no text or number."""
-        args = self._project["args"](arguments) if self.reads_arguments else None
-        keys = (self._value(record, args) for record in records)
-        return [key_text(key) if type(key) in (str, int, float, bool) else None for key in keys]
-
-    def _value(self, record: Any, args: Any) -> Any:
-        if self._path is not None:
-            for member in self._path:
-                record = record.get(member) if type(record) is dict else None
-            return record
-        try:
-            it = self._project["it"](record) if self.reads_record else None
-            return _plain(self._program.eval(data={"it": it, "args": args}))
-        except RuntimeError:
-            return FAILED
 
 
 class Screen:
@@ -282,29 +225,6 @@ def evaluates(source: str) -> bool:
         return False
 
 
-def type_errors(condition: Condition, arguments: Mapping[str, str]) -> list[tuple[int, str]]:
-    """What must fail when `args` is an object whose arguments have these JSON Schema types.
-
-    JSON has one kind of number, so an error counts only if it is one for both of CEL's kinds.
-    """
-    words = expressions.with_json_numbers(expressions.tokens(condition.source))
-    rewritten = " ".join(word.text for word in words)
-    typed = tuple(sorted(arguments.items()))
-    found: list[dict[int, str]] = []
-    for whole in (True, False):
-        try:
-            _environment(typed, whole).compile(rewritten)
-        except RuntimeError as problem:
-            found.append(dict(_problems(problem, rewritten)))
-        else:
-            return []
-    return [
-        (_written_at(words, offset), _explained(message)[0].removeprefix(_TYPE_ERROR))
-        for offset, message in found[0].items()
-        if offset in found[1] and not _CHECKER_ONLY.search(message)
-    ]
-
-
 def read_condition(node: Node, tools: Tools, *, of_call: bool) -> Condition | None:
     return read_expression(node, tools, of_call=of_call, boolean=True)
 
@@ -312,7 +232,7 @@ def read_condition(node: Node, tools: Tools, *, of_call: bool) -> Condition | No
 def read_expression(
     node: Node, tools: Tools, *, of_call: bool = True, boolean: bool = False
 ) -> Condition | None:
-    program = _compile(node, _environment())
+    program = compile_program(node, _environment(), lambda name: nearest(name, _KNOWN, "name"))
     if program is None:
         return None
     if boolean and program.return_type() not in (_T.BOOL, _T.DYN):
@@ -357,90 +277,6 @@ def _check_functions(node: Node, condition: Condition, tools: Tools) -> None:
             node.at(kind.offset).error(f"the kind of record {quoted(kind.text)} {UNDECLARED}", hint)
 
 
-def read_record_key(node: Node) -> RecordKey | None:
-    words = expressions.tokens(node.text() or "")
-    for word, following in pairwise(words):
-        if word.text in ("record", "detects") and following.text == "(":
-            node.at(word.offset).error(f"a key cannot use {word.text}", _KEY_HINT)
-            return None
-    program = _compile(node, _key_environment(), _KEY_HINT)
-    return program and RecordKey(str(node.value), program)
-
-
-def _compile(node: Node, environment: cel.Env, unknown_hint: str = "") -> cel.Expression | None:
-    source = node.text()
-    if source is None:
-        return None
-    if len(source) > MAX_LENGTH:
-        node.error(f"a condition has at most {MAX_LENGTH} characters", "split it into rules")
-        return None
-    words = expressions.tokens(source)
-    try:
-        environment.compile(source, disable_check=True)
-    except RuntimeError as problem:
-        offset, message = next(_problems(problem, source))
-        hint = "CEL writes ==, &&, || and !, and puts text in quotes"
-        if "recursion limit" in message:
-            message, hint = "it nests deeper than 32 levels", "split it into rules"
-        elif not (stray := source[offset : offset + 1]).isascii():
-            hint = f"{stray!a} is not CEL: retype it with plain spaces and straight quotes"
-        node.at(offset).error(f"the condition does not parse: {message}", hint)
-        return None
-    words = expressions.with_json_numbers(words)
-    rewritten = " ".join(word.text for word in words)
-    try:
-        return environment.compile(rewritten)
-    except RuntimeError as problem:
-        for offset, message in _problems(problem, rewritten):
-            node.at(_written_at(words, offset)).error(*_explained(message, unknown_hint))
-        return None
-
-
-def _problems(problem: RuntimeError, text: str) -> Iterator[tuple[int, str]]:
-    found = re.findall(r"ERROR: <input>:(\d+):(\d+): (?:Syntax error: )?(.*)", str(problem))
-    starts = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
-    for line, column, message in found or [("1", "1", str(problem).partition("\n")[0])]:
-        yield starts[int(line) - 1] + int(column) - 1, message
-
-
-def _written_at(words: list[Token], offset: int) -> int:
-    ends = list(accumulate(len(word.text) + 1 for word in words))
-    return words[min(bisect_right(ends, offset), len(words) - 1)].offset
-
-
-def _explained(message: str, unknown_hint: str = "") -> tuple[str, str]:
-    for sign, function in (*expressions.OPERATORS.items(), ("double", expressions.DOUBLE)):
-        message = message.replace(function, sign)
-    if unknown := re.match("undeclared reference to '([^']*)'", message):
-        name = unknown[1] if unknown[1].startswith("spend") else unknown[1].partition(".")[0]
-        return f"the condition has no {quoted(name)}", unknown_hint or nearest(name, _KNOWN, "name")
-    if mismatch := re.match(r"found no matching overload for '(.*)' applied to '(.*)'", message):
-        message = f"{mismatch[1].strip('_@')!r} does not apply to {mismatch[2]}"
-    return f"{_TYPE_ERROR}{message}", "see the types in the policy reference"
-
-
-def _typed_arguments(arguments: tuple[tuple[str, str], ...], whole: bool) -> dict[str, cel.Type]:
-    number, an_object = _T.INT if whole else _T.DOUBLE, _T.Map(_T.STRING, _T.DYN)
-    types = {"string": _T.STRING, "boolean": _T.BOOL, "array": _T.LIST, "object": an_object}
-    types |= {"number": number, "integer": number}
-    return {"args": an_object} | {f"args.{name}": types.get(of, _T.DYN) for name, of in arguments}
-
-
-@lru_cache(maxsize=64)
-def _environment(
-    arguments: tuple[tuple[str, str], ...] | None = None, whole: bool = True
-) -> cel.Env:
-    """With `arguments`, it is only for `type_errors`: nothing that it compiles is evaluated."""
-    variables = {**VARIABLES, **({} if arguments is None else _typed_arguments(arguments, whole))}
-    return _new_environment(variables)
-
-
 @cache
-def _key_environment() -> cel.Env:
-    return _new_environment({"it": _T.DYN, "args": _T.DYN})
-
-
-def _new_environment(variables: Mapping[str, cel.Type]) -> cel.Env:
-    extensions = [ext_strings.ExtStrings(), ext_optional.ExtOptional()]
-    declared = [*arithmetic.declarations(), *functions.declarations()]
-    return cel.NewEnv(variables=variables, extensions=extensions, functions=declared)
+def _environment() -> cel.Env:
+    return new_environment(VARIABLES)

@@ -60,6 +60,10 @@ def tokens(source: str) -> list[Token]:
     return [token for token in found if not token.text.startswith("//")]
 
 
+def has_loops(source: list[Token]) -> bool:
+    return any(word.text in ("all", "exists", "exists_one", "map", "filter") for word in source)
+
+
 def readings(source: list[Token], variables: frozenset[str]) -> Iterator[Reading]:
     texts = ["", "", "", *(token.text for token in source), "", "", ""]
     for at, token in enumerate(source):
@@ -85,9 +89,9 @@ def calls(source: list[Token], function: str) -> Iterator[FunctionCall]:
         arguments, end = _arguments(source, at + 2)
         after = texts[end + 4 :]
         tested = (after[0] in ("==", "!=") and after[1] == "null") or (
-            before[1] == "null" and before[2] in ("==", "!=") and after[0] != "["
+            before[1] == "null" and before[2] in ("==", "!=") and after[0] not in (".", ".?", "[")
         )
-        yield FunctionCall(token, arguments, tuple(_path(after)), tested and after[0] != ".")
+        yield FunctionCall(token, arguments, tuple(_path(after)), tested)
 
 
 def _arguments(source: list[Token], start: int) -> tuple[list[list[Token]], int]:

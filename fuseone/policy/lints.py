@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from fuseone.policy.condition_lints import lint_argument_types, lint_condition
+from fuseone.policy.argument_types import lint_argument_types
+from fuseone.policy.condition_lints import lint_condition
 from fuseone.policy.conditions import Condition, Situation
 from fuseone.policy.diagnostics import nearest, quoted
 from fuseone.policy.instructions import named_tools, ordered_tools

@@ -1,16 +1,24 @@
 """`records`: how a tool's result gives the records that conditions look up by kind and key."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
 from typing import Any
 
-from fuseone.policy.conditions import RecordKey, read_record_key
+from cel_expr_python import cel  # type: ignore[import-untyped]
+
+from fuseone.policy import expressions
 from fuseone.policy.diagnostics import quoted
+from fuseone.policy.functions import key_text
 from fuseone.policy.nodes import Node
+from fuseone.policy.programs import FAILED, compile_program, new_environment, value_of
+from fuseone.policy.projection import Projection
 
 KIND = "[a-z][a-z0-9_]{0,63}"
 
+_KEY_HINT = "a key sees `it`, the record, and `args`, as in it.id"
 _SOURCE_KEYS = {
     "key": {"type": "string", "description": "CEL over `it`, the record, and `args`."},
     "within": {"type": "string", "description": "The dotted path from the result to its records."},
@@ -26,6 +34,48 @@ SCHEMA: dict[str, Any] = {
     "propertyNames": {"pattern": f"^{KIND}$"},
     "additionalProperties": {"anyOf": [_SOURCE, {"type": "array", "items": _SOURCE}]},
 }
+
+
+class RecordKey:
+    """An expression over `it`, a record, and `args`, which gives the record's key."""
+
+    __slots__ = ("_path", "_program", "_project", "reads_arguments", "reads_record", "source")
+
+    def __init__(self, source: str, program: cel.Expression) -> None:
+        words = expressions.tokens(source)
+        loops = expressions.has_loops(words)
+        readings = list(expressions.readings(words, frozenset(("it", "args"))))
+        paths = {name: [r.path for r in readings if r.variable == name] for name in ("it", "args")}
+        self.reads_record, self.reads_arguments = bool(paths["it"]), bool(paths["args"])
+        self._program = program
+        self._project = {name: Projection(each, loops) for name, each in paths.items()}
+        # The usual key is one field of the record, which needs no call into CEL for each.
+        simple = re.fullmatch(r"it(\.\w+)*", source.strip())
+        self._path = paths["it"][0] if simple else None
+        self.source = source
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, RecordKey) and other.source == self.source
+
+    def __hash__(self) -> int:
+        return hash(self.source)
+
+    def of_each(self, records: Sequence[Any], arguments: Any) -> list[str | None]:
+        """None for a record on which the expression fails, or gives no text or number."""
+        args = self._project["args"](arguments) if self.reads_arguments else None
+        keys = (self._value(record, args) for record in records)
+        return [key_text(key) if type(key) in (str, int, float, bool) else None for key in keys]
+
+    def _value(self, record: Any, args: Any) -> Any:
+        if self._path is not None:
+            for member in self._path:
+                record = record.get(member) if type(record) is dict else None
+            return record
+        try:
+            it = self._project["it"](record) if self.reads_record else None
+            return value_of(self._program.eval(data={"it": it, "args": args}))
+        except RuntimeError:
+            return FAILED
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,8 +102,23 @@ def _source(kind: str, node: Node) -> RecordSource:
     if key is None:
         node.key.error("a record needs a 'key'", f"write it as {kind}: {{key: it.id}}")
     path = within.text() if within else None
-    expression = read_record_key(key) if key else None
+    expression = _read_key(key) if key else None
     return RecordSource(kind, expression, tuple(path.split(".")) if path else ())
+
+
+def _read_key(node: Node) -> RecordKey | None:
+    words = expressions.tokens(node.text() or "")
+    for word, following in pairwise(words):
+        if word.text in ("record", "detects") and following.text == "(":
+            node.at(word.offset).error(f"a key cannot use {word.text}", _KEY_HINT)
+            return None
+    program = compile_program(node, _environment(), lambda _: _KEY_HINT)
+    return program and RecordKey(str(node.value), program)
+
+
+@cache
+def _environment() -> cel.Env:
+    return new_environment({"it": cel.Type.DYN, "args": cel.Type.DYN})
 
 
 def check_origins(tools: Iterable[tuple[str, Node]], external: Mapping[str, bool]) -> None:
