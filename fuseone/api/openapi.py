@@ -1,9 +1,11 @@
 """The OpenAPI document, made from the route table."""
 
 import re
+import tomllib
 from functools import cache
 from http import HTTPStatus
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -56,6 +58,22 @@ def _custom(kind: type) -> Schema:
 
 
 @cache
+def notes() -> Schema:
+    return tomllib.loads(Path(__file__).with_name("reference.toml").read_text())
+
+
+def _add_notes(schemas: dict[str, Schema]) -> None:
+    """A field's note comes before whatever its type says of itself."""
+    for name, schema in schemas.items():
+        own = notes()["fields"] | notes()["types"].get(name, {})
+        for field, its in schema.get("properties", {}).items():
+            of_type = its.get("description") or its.get("anyOf", [{}])[0].get("description")
+            said = dict.fromkeys(filter(None, (own.get(field), of_type)))
+            if said:
+                its["description"] = " ".join(said)
+
+
+@cache
 def document() -> Schema:
     routes = all_routes()
     used = [kind for route in routes for kind in (route.body, route.query, route.answer)]
@@ -63,6 +81,7 @@ def document() -> Schema:
     references, schemas = msgspec.json.schema_components(
         kinds, schema_hook=_custom, ref_template="#/components/schemas/{name}"
     )
+    _add_notes(schemas)
     refer = dict(zip(kinds, references, strict=True))
     paths: dict[str, Schema] = {}
     for area, members in routes_by_area().items():
@@ -113,6 +132,9 @@ def _operation(route: Route, refer: dict[Any, Schema], schemas: dict[str, Schema
         "parameters": _parameters(route, refer, schemas),
         "responses": answers | errors,
     }
+    for role, routes in notes()["roles"].items():
+        if f"{route.method} {route.path}" in routes:
+            operation |= {"x-role": role, "description": f"Role: {role}."}
     if route.public:
         operation["security"] = []
     if route.body:
@@ -141,5 +163,6 @@ def _parameters(route: Route, refer: dict[Any, Schema], schemas: dict[str, Schem
         for name, schema in query["properties"].items():
             given = next(each for each in schema.get("anyOf", [schema]) if each != {"type": "null"})
             required = name in query["required"]
-            parameters.append({"name": name, "in": "query", "required": required, "schema": given})
+            parameter = {"name": name, "in": "query", "required": required, "schema": given}
+            parameters.append(parameter | {"description": schema.get("description", "")})
     return parameters

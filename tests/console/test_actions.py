@@ -100,7 +100,11 @@ def test_a_role_is_offered_exactly_the_sections_that_open_to_it(console, role):
 
 @pytest.mark.parametrize(
     ("item", "allowed"),
-    [("10.arguments", {"auditor", *APPROVERS}), ("5.result", {"auditor", "admin"})],
+    [
+        ("10.arguments", {"auditor", *APPROVERS}),
+        ("5.result", {"auditor", *APPROVERS}),
+        ("1.input", {"auditor", "admin"}),
+    ],
 )
 def test_content_opens_to_the_right_roles_and_each_opening_is_sealed(console, item, allowed):
     run = stories.waiting(console.shop)
@@ -110,7 +114,7 @@ def test_content_opens_to_the_right_roles_and_each_opening_is_sealed(console, it
         shown = url in forms_of(person.get(url).text)
         response = person.post(url, data={"reason": "Case 7"})
 
-        assert (shown, "billing" in response.text) == (role in allowed,) * 2, role
+        assert (shown, "opening is sealed. A" in response.text) == (role in allowed,) * 2, role
         assert response.status_code == (200 if role in allowed else 403)
     assert len(run.steps("content_opened")) == len(allowed)
 

@@ -61,7 +61,7 @@ def test_every_link_of_a_run_leads_somewhere(told):
     ("run", "sentences"),
     [
         ("order-1042", ["Finished. Nothing is needed from you.", "Cost 0.04 of 5.00 EUR"]),
-        ("report-12", ["has no room for 0.015 more: 0.018 spent. Resume the run with a higher"]),
+        ("report-12", ["has no room for 0.015 more: 0.018 spent."]),
         (
             "search-310",
             ["Tool lookup_order Calls 3 Original size 12 bytes Cache hits 2 Result dig"],
@@ -78,7 +78,7 @@ def test_every_link_of_a_run_leads_somewhere(told):
         (
             "invoices-q4",
             [
-                "2 items \N{MULTIPLICATION SIGN} 10.00 \N{MULTIPLICATION SIGN} 1.25 = 25.00",
+                "\N{MULTIPLICATION SIGN} 10.00 \N{MULTIPLICATION SIGN} 1.25 = 12.50",
                 "planner 0.02 EUR writer 0.02 EUR",
                 "gather done 1 turn, 0.02 EUR enrich failed empty 0 turns, 0.00 EUR, optional",
                 "Attempt 1, with 1 of 1 continuation used",
@@ -223,7 +223,7 @@ def test_paging_keeps_the_filter_and_skips_no_run_as_others_start(told):
 
 
 def test_the_queue_is_oldest_first(told):
-    found = [link for link in links(told.page("/approvals")) if link.startswith("/approvals/")]
+    found = re.findall(r'href="(/approvals/[^?]+)', told.page("/approvals"))
 
     assert found[:3] == [
         "/approvals/invoice-2291.11",

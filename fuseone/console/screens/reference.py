@@ -1,6 +1,5 @@
 """The API's OpenAPI document, as a page to read."""
 
-from collections import defaultdict
 from typing import Any
 
 from litestar import Response
@@ -12,12 +11,13 @@ from fuseone.console.visit import Visit
 
 @screen("/reference")
 async def reference(visit: Visit) -> Response[str]:
-    areas = defaultdict(list)
-    for route, operations in sorted(document()["paths"].items()):
+    areas: dict[str, list[Any]] = {"runs": [], "calls": [], "approvals": []}  # the loop comes first
+    for route, operations in document()["paths"].items():
         for method, operation in operations.items():
-            areas[operation["tags"][0]].append((method, route, operation))
-    largest_first = dict(sorted(areas.items(), key=lambda area: -len(area[1])))
-    return visit.page("reference.html", document=document(), areas=largest_first)
+            areas.setdefault(operation["tags"][0], []).append((method, route, operation))
+    url = visit.service.settings.public_url
+    agent = next(filter(visit.who.sees, visit.service.ledger.latest.agents), "AGENT")
+    return visit.page("reference.html", document=document(), areas=areas, url=url, agent=agent)
 
 
 @screen("/reference/openapi.json")
