@@ -200,6 +200,8 @@ class Scope:
     async def traces_of(self, going: Collection[str]) -> list[subjects.Tag]:
         """Erasing a run takes its tags. These say which other runs its subjects still reach."""
         await self._load_links(going)
+        if not any(self._onward[run] for run in going):
+            return []
         tagged = await self._narrow_to(going)
         assert self._within is not None
         self._within.update(other for run in going for other in self._onward[run])

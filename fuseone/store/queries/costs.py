@@ -10,7 +10,7 @@ from sqlmodel import BigInteger, Integer, any_, col, delete, func, select, true
 from fuseone.gate.state import RunState
 from fuseone.store.database import Source
 from fuseone.store.mirrors import decode_state
-from fuseone.store.queries.sql import among, execute, pick, prepare, rows
+from fuseone.store.queries.sql import among, execute, pick, rows
 from fuseone.store.queries.visibility import Viewer, seen_by
 from fuseone.store.tables import RunRow, TallyRow, UntalliedRow
 
@@ -62,7 +62,7 @@ def _merge() -> Any:
     return merge.on_conflict_do_update(index_elements=_KEY, set_={"amount": added})
 
 
-_MERGE = prepare(_merge())
+_MERGE = _merge()
 
 
 async def merge_tallies(source: Source) -> None:

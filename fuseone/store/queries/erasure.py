@@ -60,16 +60,15 @@ class ExpiredCount(NamedTuple):
 
 async def add_targets(source: Source, erasure: int, targets: Sequence[Target]) -> None:
     """An item is left out where its whole run is a target already."""
+    if not targets:
+        return
     new = unnest("new", targets, *_TARGET).c
     whole = exists().where(
         and_(TargetRow.erasure == erasure, TargetRow.run_id == new.run_id, TargetRow.ref == "")
     )
     wanted = pick(literal(erasure), *new).where(or_(new.ref == "", ~whole))
-    if targets:
-        await execute(
-            source,
-            insert(TargetRow).from_select(["erasure", *_TARGET], wanted).on_conflict_do_nothing(),
-        )
+    added = insert(TargetRow).from_select(["erasure", *_TARGET], wanted)
+    await execute(source, added.on_conflict_do_nothing())
 
 
 async def targets_left(

@@ -35,7 +35,8 @@ async def read_facts(
     source: Source, kind: type[F], names: Sequence[tuple[str, str | int]]
 ) -> list[tuple[F, RunState]]:
     """For each run and name that has one, in order, the fact and its run's state."""
-    keys = [(run, fact_key(kind, name)) for run, name in names]
+    if not (keys := [(run, fact_key(kind, name)) for run, name in names]):
+        return []
     wanted = unnest("wanted", keys, FactRow.run_id, FactRow.key).c
     found = pick(FactRow.run_id, FactRow.key, FactRow.value, RunRow.state).where(
         FactRow.run_id == wanted.run_id, FactRow.key == wanted.key, RunRow.id == wanted.run_id
@@ -86,7 +87,7 @@ async def decided_approvals(
     source: Source, who: Viewer, run: str | None, agent: str | None, after: Place | None, limit: int
 ) -> list[Place]:
     """Newest first."""
-    key = literal(fact_key(Approval, "")).concat(col(NotableRow.seq).cast(Text))
+    key = literal(fact_key(Approval, "")).concat(func.cast(NotableRow.seq, Text))
     found = pick(NotableRow.run_id, NotableRow.seq).where(
         NotableRow.kind == ApprovalRequested.kind,
         RunRow.id == NotableRow.run_id,

@@ -6,7 +6,7 @@ transaction of a `UnitOfWork` that has one, and works through a pooler.
 
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from psycopg.rows import TupleRow
 from psycopg.types.json import Jsonb
@@ -31,25 +31,31 @@ from fuseone.store.database import Source
 T = TypeVar("T")
 Row = TypeVar("Row", bound=SQLModel)
 
+MAX_COMPILED = 2000
+
+_compiled: dict[object, Any] = {}
 _DIALECT = dialect(paramstyle="pyformat")  # type: ignore[no-untyped-call]
 
 
-class Prepared(NamedTuple):
-    sql: Any
-    values: dict[str, Any]
-
-
-def prepare(statement: ClauseElement) -> Prepared:
-    """Writing the SQL takes about a millisecond, so do it once for a statement that is polled."""
-    compiled: Any = statement.compile(dialect=_DIALECT, compile_kwargs={"render_postcompile": True})
-    values = {name: Jsonb(v) if isinstance(v, dict) else v for name, v in compiled.params.items()}
-    return Prepared(compiled.string, values)
-
-
-async def execute(source: Source, statement: ClauseElement | Prepared) -> list[TupleRow]:
-    return await source.fetch(
-        *(statement if isinstance(statement, Prepared) else prepare(statement))
+def _render(statement: Any) -> tuple[Any, dict[str, Any]]:
+    """Writing SQL is slow, so it is done once for each shape of statement, as an engine does it."""
+    shape = statement._generate_cache_key()
+    compiled = _compiled.get(shape.key) if shape else None
+    if compiled is None:
+        compiled = statement.compile(dialect=_DIALECT, cache_key=shape)
+        if shape and len(_compiled) < MAX_COMPILED:
+            _compiled[shape.key] = compiled
+    bound = compiled.construct_params(
+        extracted_parameters=shape and shape.bindparams, escape_names=False
     )
+    whole = compiled.construct_expanded_state(bound)
+    return whole.statement, {
+        name: Jsonb(v) if isinstance(v, dict) else v for name, v in whole.parameters.items()
+    }
+
+
+async def execute(source: Source, statement: ClauseElement) -> list[TupleRow]:
+    return await source.fetch(*_render(statement))
 
 
 async def rows(source: Source, row: Callable[..., T], statement: ClauseElement) -> list[T]:
