@@ -1,3 +1,6 @@
+import re
+from importlib.resources import files
+
 from fuseone.gate.requests import StartRun
 from fuseone.service.callers import OPERATOR
 from fuseone.service.erasure import orders
@@ -90,6 +93,20 @@ def test_a_run_that_was_handed_a_result_under_a_key_goes_too(http, ann):
     assert set(ok(erase(http, subject=ann))["runs"]) == {first.id, second.id}
     again = third.ask("send", key="invoice-9")
     assert (again["code"], again["result_erased"]) == ("already_done", True)
+
+
+def test_the_migration_finds_the_results_that_were_handed_on_before_it(site, http):
+    first, second = Run.start(http, id="a.1.b"), Run.start(http)
+    first.report(first.ask("send", key="invoice-10"), result="sent")
+    for run in (first, second, second):
+        run.ask("send", key="invoice-10")
+    sql, migration = site.installation.sql, files("fuseone.store") / "migrations/versions/0002"
+    written = set(sql("DELETE FROM derived_runs RETURNING *"))
+
+    sql(re.search("INSERT INTO derived_runs[^;]+", (migration / "3_erasure.sql").read_text())[0])
+
+    assert (first.id, second.id, "recipient") in written
+    assert set(sql("SELECT * FROM derived_runs")) == written
 
 
 def test_a_subjects_notes_are_never_found_again(http, ann):
