@@ -24,7 +24,7 @@ UsageFormat = Literal[
 ]
 
 _MAX_HEARTBEAT_INTERVAL_S = 30  # how long a cancel or a halt can go unnoticed
-_PROVIDER_CODES = {
+PROVIDER_CODES = {
     401: "rejected_key",
     403: "rejected_key",
     404: "unknown_model",
@@ -264,7 +264,7 @@ def _is_a(error: BaseException, names: str) -> bool:
 
 
 def _provider_code(error: BaseException) -> str:
-    code = _PROVIDER_CODES.get(_status(error) or 0)
+    code = PROVIDER_CODES.get(_status(error) or 0)
     return code or ("timeout" if _is_a(error, "Timeout") else "error")
 
 

@@ -8,6 +8,7 @@ from aiohttp import web
 from multidict import CIMultiDict
 from yarl import URL
 
+from fuseone.client.permits import PROVIDER_CODES
 from fuseone.gateway.documents import MAX_BYTES
 from fuseone.gateway.problems import UNAUTHENTICATED, GatewayError, ProviderError
 from fuseone.gateway.settings import Settings
@@ -23,16 +24,6 @@ _NOT_PASSED = frozenset(
     " transfer-encoding upgrade".split()
 )
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=15, sock_read=SILENCE_S)
-_ERROR_CODES = {
-    401: "rejected_key",
-    403: "rejected_key",
-    404: "unknown_model",
-    408: "timeout",
-    429: "rate_limited",
-    503: "overloaded",
-    504: "timeout",
-    529: "overloaded",
-}
 
 
 def passed_on(headers: Mapping[str, str]) -> CIMultiDict[str]:
@@ -122,7 +113,7 @@ def _wrong_key(message: str) -> GatewayError:
 def _refusal(status: int, body: bytes) -> ProviderError:
     if status < 400:  # a client that followed a redirect would leave the gateway behind
         return ProviderError("redirected", billed=False)
-    code = _ERROR_CODES.get(status, f"http_{status}")
+    code = PROVIDER_CODES.get(status, f"http_{status}")
     return ProviderError(code, billed=code == "timeout", status=status, body=body)
 
 

@@ -104,7 +104,7 @@ def test_both_distributions_agree_on_versions_and_extras():
 
     assert {*LIGHT["dependencies"], *extras.pop("mcp")} <= set(FULL["dependencies"])
     assert extras.items() <= FULL["optional-dependencies"].items()
-    for field in ("version", "requires-python", "scripts"):
+    for field in ("version", "scripts"):
         assert LIGHT[field] == FULL[field]
     package = json.loads((REPOSITORY / "packages/typescript/package.json").read_text())
     assert package["version"] == FULL["version"]

@@ -7,9 +7,9 @@ import re
 import shutil
 import subprocess
 import sys
-import sysconfig
 import tomllib
 import venv
+from pathlib import Path
 
 import pytest
 
@@ -68,7 +68,7 @@ def test_an_installed_copy_serves_its_screens_and_the_starter_pack(
     home = tmp_path / "environment"
     venv.create(home, symlinks=True)
     [site] = home.glob("lib/*/site-packages")
-    (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    (site / "borrowed.pth").write_text(str(Path(pytest.__file__).parents[1]))
     python = home / "bin/python"
     run(python, *PIP[1:], "install", *OFFLINE, "--ignore-installed", package(source))
     shutil.rmtree(source)

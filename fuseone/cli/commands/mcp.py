@@ -1,13 +1,13 @@
 """Put an MCP server behind the Gate."""
 
 import asyncio
+import json
 import logging
 import os
 from importlib.util import find_spec
 from pathlib import Path
 
 import click
-import msgspec
 
 from fuseone.cli.options import host_and_port, listening
 from fuseone.client.asynchronous import AsyncGate
@@ -16,6 +16,7 @@ from fuseone.client.mcp.gating import ProxySettings
 from fuseone.client.mcp.sharing import SharedRun
 from fuseone.client.mcp.stdio import serve_stdio
 from fuseone.client.mcp.upstream import Target
+from fuseone.client.values import exact
 
 _FOLDER = click.Path(exists=True, file_okay=False)
 
@@ -131,9 +132,12 @@ async def _listen(
 
 def _context(text: str | None) -> dict[str, object] | None:
     try:
-        return msgspec.json.decode(text, type=dict[str, object]) if text else None
-    except msgspec.DecodeError as error:
+        context = exact(json.loads(text)) if text else None
+    except (ValueError, RecursionError, FuseOneError) as error:
         raise click.UsageError(f"--context takes a JSON object: {error}") from None
+    if text and not isinstance(context, dict):
+        raise click.UsageError("--context takes a JSON object.")
+    return context
 
 
 def _workspace(given: str | None) -> str | None:
