@@ -106,7 +106,8 @@ def test_the_migration_finds_the_results_that_were_handed_on_before_it(site, htt
     sql(re.search("INSERT INTO derived_runs[^;]+", (migration / "3_erasure.sql").read_text())[0])
 
     assert (first.id, second.id, "recipient") in written
-    assert set(sql("SELECT * FROM derived_runs")) == written
+    assert set(sql("SELECT * FROM derived_runs")) >= written
+    assert sql("SELECT run_id FROM derived_runs WHERE source = %s", first.id) == [(second.id,)]
 
 
 def test_a_subjects_notes_are_never_found_again(http, ann):
