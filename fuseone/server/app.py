@@ -19,7 +19,7 @@ from fuseone.console.rendering import STATIC
 from fuseone.console.screens import all_handlers
 from fuseone.server.errors import report_error
 from fuseone.service.core import Service, open_service
-from fuseone.service.jobs import running_duties
+from fuseone.service.jobs import running_jobs
 from fuseone.service.process.logs import configure_logs
 from fuseone.service.process.orphans import stop_with_parent
 from fuseone.service.settings import Settings
@@ -72,7 +72,7 @@ async def _lifespan(app: Litestar) -> AsyncIterator[None]:
     settings = Settings.from_environment()
     async with (
         open_service(settings, settings.database_url or "") as service,
-        running_duties(service),
+        running_jobs(service),
     ):
         app.state.api = Api(service)
         _drain_on_signal(service)

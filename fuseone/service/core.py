@@ -112,7 +112,7 @@ async def visible_run(work: UnitOfWork, who: Caller, id: str, *roles: Role) -> D
 
 
 async def world_of(work: UnitOfWork, who: Caller, run: Draft) -> World:
-    """Loads the run's family, and gathers what else a verb may take from outside the run."""
+    """Loads the run's family, and gathers what else a command may take from outside the run."""
     if run.state.relatives:
         await work.family(run)
     if run.state.relatives or run.state.origins:

@@ -47,11 +47,11 @@ def outage() -> UnavailableError:
 
 async def connect(url: str) -> Connection:
     connection = await psycopg.AsyncConnection.connect(url, **_OPTIONS)
-    await _mind_pooler(connection)
+    await _detect_pooler(connection)
     return connection
 
 
-async def _mind_pooler(connection: Connection) -> None:
+async def _detect_pooler(connection: Connection) -> None:
     """Clients of a pooler share sessions, so a prepared statement's name could be another's.
 
     A pooler gives itself away by the process id that it makes up.
@@ -97,7 +97,7 @@ class Database:
             max_size=size,
             timeout=3,
             reconnect_timeout=1,  # gives up at once, so that the next request tries afresh
-            configure=_mind_pooler,
+            configure=_detect_pooler,
             check=self._check_all_if_broken,
             open=False,
         )

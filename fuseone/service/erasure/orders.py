@@ -56,7 +56,7 @@ async def preview_erasure(service: Service, who: Caller, selection: Selection) -
 
 async def erase(service: Service, who: Caller, request: NewErasure) -> Receipt:
     erasure = await order_erasure(service, who, request)
-    return await see_through(service, who, erasure)
+    return await complete_erasure(service, who, erasure)
 
 
 async def order_erasure(service: Service, who: Caller, request: NewErasure) -> int:
@@ -80,7 +80,7 @@ async def order(service: Service, who: Caller, plan: Plan, reason: str) -> int:
     return await service.act(who, operation)
 
 
-async def see_through(service: Service, who: Caller, erasure: int) -> Receipt:
+async def complete_erasure(service: Service, who: Caller, erasure: int) -> Receipt:
     if holds := await carry_out(service, who.id, erasure):
         outcome = f"Erasure {erasure} has taken all else, and goes on by itself after the release."
         raise _held(holds, outcome, erasure=str(erasure))

@@ -9,7 +9,7 @@ from fuseone.gate.draft import split_ref
 from fuseone.gate.errors import InvalidError
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
-from fuseone.service.erasure.orders import Plan, order, see_through
+from fuseone.service.erasure.orders import Plan, complete_erasure, order
 from fuseone.service.erasure.views import Receipt
 from fuseone.store.queries.content import still_stored
 from fuseone.store.queries.erasure import Target, not_erased
@@ -41,7 +41,7 @@ async def reapply(
     if not targets:
         return None
     erasure = await order(service, who, Plan("reapplied", sorted(targets)), reason)
-    return await see_through(service, who, erasure)
+    return await complete_erasure(service, who, erasure)
 
 
 def _proved(service: Service, name: str, raw: bytes) -> list[tuple[int, ErasureCompleted]]:

@@ -115,7 +115,7 @@ async def _chunks(
     service: Service, who: Caller, request: Extent, progress: Progress | None
 ) -> AsyncGenerator[bytes]:
     with long_read():
-        step, made, chosen = await _put_on_record(service, who, request)
+        step, made, chosen = await _seal_export(service, who, request)
         url = service.database.url
         async with await connect(url) as log, snapshot(url) as trail:
             checkpoint = require_checkpoint(await log_waiting(log, service.keys, viewer=trail))
@@ -133,7 +133,7 @@ async def _chunks(
                     yield chunk
 
 
-async def _put_on_record(
+async def _seal_export(
     service: Service, who: Caller, request: Extent
 ) -> tuple[int, ExportMade, Selection | None]:
     """A department's runs are chosen first and sealed, as its bundle has no leaves."""

@@ -28,7 +28,7 @@ async def every(interval_s: float, job: Callable[[], Awaitable[bool | None]]) ->
 
 
 @asynccontextmanager
-async def running_duties(service: Service) -> AsyncIterator[None]:
+async def running_jobs(service: Service) -> AsyncIterator[None]:
     modules = [import_module(f"{__name__}.{each.name}") for each in pkgutil.iter_modules(__path__)]
     tasks = [asyncio.create_task(module.run(service)) for module in modules]
     try:

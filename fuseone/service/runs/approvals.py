@@ -140,13 +140,13 @@ async def describe_approvals(service: Service, places: list[tuple[str, int]]) ->
 
 
 async def _change(
-    service: Service, who: Caller, id: str, verb: Callable[[Draft, int], None]
+    service: Service, who: Caller, id: str, command: Callable[[Draft, int], None]
 ) -> ApprovalView:
     run_id, step = _split(id)
 
     async def operation(work: UnitOfWork) -> ApprovalView:
         run = await _run(work, who, run_id)
-        verb(run, step)
+        command(run, step)
         return await _describe(work, run, step)
 
     return await service.ledger.change(run_id, who.id, operation)
@@ -156,11 +156,11 @@ async def answer_approval(service: Service, who: Caller, id: str, request: Answe
     if not who.has("integrator"):  # who may answer only under `self_approval`
         who.require("approver")
 
-    def verb(run: Draft, step: int) -> None:
+    def command(run: Draft, step: int) -> None:
         require_approver(who, run)
         approving.answer(run, step, request, who.groups)
 
-    return await _change(service, who, id, verb)
+    return await _change(service, who, id, command)
 
 
 async def withdraw_approval(service: Service, who: Caller, id: str) -> ApprovalView:

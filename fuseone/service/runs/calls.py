@@ -128,10 +128,10 @@ async def _hand_back(
 async def report_call(
     service: Service, who: Caller, id: str, call: str, request: requests.CallResult
 ) -> RunView:
-    def verb(run: Draft, world: World) -> None:
+    def command(run: Draft, world: World) -> None:
         reporting.report_call(run, call, request, world)
 
-    return await apply(service, who, ("integrator",), id, verb, request.subjects)
+    return await apply(service, who, ("integrator",), id, command, request.subjects)
 
 
 async def report_turn(
@@ -139,12 +139,12 @@ async def report_turn(
 ) -> RunView:
     warned = True
 
-    def verb(run: Draft, world: World) -> None:
+    def command(run: Draft, world: World) -> None:
         nonlocal warned
         warned = "unpriced_model" in run.state.warnings
         reporting.report_turn(run, turn, request, world)
 
-    view = await apply(service, who, ("integrator",), id, verb)
+    view = await apply(service, who, ("integrator",), id, command)
     if "unpriced_model" in view.warnings and not warned:
         warn_of_unpriced(id)
     return view

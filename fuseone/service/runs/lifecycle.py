@@ -32,16 +32,16 @@ async def apply(
     who: Caller,
     roles: tuple[Role, ...],
     id: str,
-    verb: Callable[[Draft, World], None],
+    command: Callable[[Draft, World], None],
     subjects: tuple[str, ...] = (),
 ) -> RunView:
-    """Applies a verb to a run, and answers with the run as it then stands."""
+    """Applies a command to a run, and answers with the run as it then stands."""
     who.require(*roles)
 
     async def operation(work: UnitOfWork) -> RunView:
         run = await visible_run(work, who, id, *roles)
         world = await world_of(work, who, run)
-        verb(run, world)
+        command(run, world)
         index_subjects(work, run, subjects)
         return run_view(who, run, world)
 
@@ -131,31 +131,31 @@ async def start_successor(
 
 
 async def add_message(service: Service, who: Caller, id: str, request: requests.Message) -> RunView:
-    def verb(run: Draft, world: World) -> None:
+    def command(run: Draft, world: World) -> None:
         steering.add_message(run, request, world)
 
-    return await apply(service, who, ("integrator",), id, verb, request.subjects)
+    return await apply(service, who, ("integrator",), id, command, request.subjects)
 
 
 async def finish_run(service: Service, who: Caller, id: str, request: requests.Finish) -> RunView:
-    def verb(run: Draft, world: World) -> None:
+    def command(run: Draft, world: World) -> None:
         ending.finish(run, request.answer, world)
 
-    return await apply(service, who, ("integrator",), id, verb)
+    return await apply(service, who, ("integrator",), id, command)
 
 
 async def fail_run(service: Service, who: Caller, id: str, request: requests.Stop) -> RunView:
-    def verb(run: Draft, world: World) -> None:
+    def command(run: Draft, world: World) -> None:
         ending.fail(run, "agent_failed", world, reason=request.reason)
 
-    return await apply(service, who, ("integrator",), id, verb)
+    return await apply(service, who, ("integrator",), id, command)
 
 
 async def cancel_run(service: Service, who: Caller, id: str, request: requests.Stop) -> RunView:
-    def verb(run: Draft, world: World) -> None:
+    def command(run: Draft, world: World) -> None:
         ending.cancel(run, "cancelled", world, request.reason)
 
-    return await apply(service, who, ("integrator", "approver"), id, verb)
+    return await apply(service, who, ("integrator", "approver"), id, command)
 
 
 def require_approver(who: Caller, run: Draft) -> None:
@@ -181,56 +181,56 @@ async def resume_run(service: Service, who: Caller, id: str, request: requests.R
 
 
 async def retry_run(service: Service, who: Caller, id: str, request: requests.Resume) -> RunView:
-    def verb(run: Draft, world: World) -> None:
+    def command(run: Draft, world: World) -> None:
         require_approver(who, run)
         steering.resume(run, request, world, new_attempt=True)
 
-    return await apply(service, who, ("integrator", "approver"), id, verb)
+    return await apply(service, who, ("integrator", "approver"), id, command)
 
 
 async def grant_root(
     service: Service, who: Caller, id: str, request: requests.GrantRoot
 ) -> RunView:
-    def verb(run: Draft, world: World) -> None:
+    def command(run: Draft, world: World) -> None:
         require_approver(who, run)
         steering.grant_root(run, request.path)
 
-    return await apply(service, who, ("integrator", "approver"), id, verb)
+    return await apply(service, who, ("integrator", "approver"), id, command)
 
 
 async def record_outcome(
     service: Service, who: Caller, id: str, call: str, request: requests.RecordOutcome
 ) -> RunView:
-    def verb(run: Draft, world: World) -> None:
+    def command(run: Draft, world: World) -> None:
         require_approver(who, run)
         reporting.record_outcome(run, call, request)
 
-    return await apply(service, who, ("integrator", "approver"), id, verb)
+    return await apply(service, who, ("integrator", "approver"), id, command)
 
 
 async def sleep_run(service: Service, who: Caller, id: str, request: requests.Sleep) -> RunView:
-    def verb(run: Draft, world: World) -> None:
+    def command(run: Draft, world: World) -> None:
         steering.sleep(run, request, world)
 
-    return await apply(service, who, ("integrator",), id, verb)
+    return await apply(service, who, ("integrator",), id, command)
 
 
 async def end_stage(
     service: Service, who: Caller, id: str, stage: str, request: requests.EndStage
 ) -> RunView:
-    def verb(run: Draft, world: World) -> None:
+    def command(run: Draft, world: World) -> None:
         stages.end_stage(run, stage, request, world)
 
-    return await apply(service, who, ("integrator",), id, verb)
+    return await apply(service, who, ("integrator",), id, command)
 
 
 async def declare_grants(
     service: Service, who: Caller, id: str, request: requests.DeclareGrants
 ) -> RunView:
-    def verb(run: Draft, world: World) -> None:
+    def command(run: Draft, world: World) -> None:
         steering.add_grants(run, request.grants, world)
 
-    return await apply(service, who, ("integrator",), id, verb)
+    return await apply(service, who, ("integrator",), id, command)
 
 
 async def correct_step(
