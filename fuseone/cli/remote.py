@@ -15,9 +15,9 @@ Document = dict[str, Any]
 
 
 @contextmanager
-def _connected() -> Iterator[Connection]:
+def _connected(timeout_s: float = 15) -> Iterator[Connection]:
     try:
-        with closing(Connection(None, None, timeout_s=15)) as connection:
+        with closing(Connection(None, None, timeout_s=timeout_s)) as connection:
             yield connection
     except FuseOneError as error:
         raise click.ClickException(plain(error)) from None
@@ -35,3 +35,9 @@ def get(*path: str, **query: object) -> Document:
 def post(*path: str, **body: object) -> Document:
     with _connected() as connection:
         return connection.post(route(*path), _given(body), repeatable=False)
+
+
+def post_slowly(path: tuple[str, ...], body: Document, timeout_s: float) -> Document:
+    """For work that takes as long as there is history to read."""
+    with _connected(timeout_s) as connection:
+        return connection.post(route(*path), body, repeatable=False)

@@ -67,6 +67,15 @@ class Invocation(Record):
     items: int = 1  # each brings its own continuations
 
 
+class Proposal(Record):
+    """A policy version that is not in force until two authors stand behind it."""
+
+    policy: str
+    step: int
+    authors: tuple[str, ...] = ()
+    rejected: bool = False
+
+
 class RunState(Record):
     id: str
     seq: int = 0
@@ -145,6 +154,8 @@ class RunState(Record):
 
     # On the installation's chain alone.
     halts: dict[int, HaltSet] = field(default_factory=dict)
+    second_author: bool = False  # whether a new policy version needs one
+    proposal: Proposal | None = None
     wrapping_key: str = ""  # the id of the key that wraps new run keys
     upgrades: tuple[tuple[int, int], ...] = ()  # since when each revision of the Gate has decided
 

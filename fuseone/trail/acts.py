@@ -53,6 +53,33 @@ class PolicyLoaded(Data, frozen=True):
     currency: str
 
 
+class PolicyApprovalSet(Data, frozen=True):
+    """Whether a new policy version needs a second author."""
+
+    kind = "policy_approval_set"
+    required: bool
+
+
+class PolicyProposed(Data, frozen=True):
+    """It replaces any earlier proposal. An actor other than the service is its first author."""
+
+    kind = "policy_proposed"
+    policy: str
+
+
+class PolicyApproved(Data, frozen=True):
+    kind = "policy_approved"
+    policy: str
+    replay: int  # the step of the actor's replay of it
+    note: Content | None = None
+
+
+class PolicyRejected(Data, frozen=True):
+    kind = "policy_rejected"
+    policy: str
+    note: Content | None = None
+
+
 class HaltSet(Data, frozen=True):
     kind = "halt_set"
     scope: Literal["tool", "agent", "everything"]

@@ -1,7 +1,8 @@
-"""The installation: its agents, tokens, halts and own chain."""
+"""The installation: its agents, policy proposals, tokens, halts and own chain."""
 
 from fuseone.api.route import get, post
 from fuseone.service.access import tokens
+from fuseone.service.policies import proposals
 from fuseone.service.runs import halts, reading
 
 ROUTES = [
@@ -10,6 +11,25 @@ ROUTES = [
         "/v1/installation/steps",
         reading.list_installation_steps,
         "Read the installation's own chain.",
+    ),
+    post(
+        "/v1/policies/approval",
+        proposals.require_approval,
+        "Say whether a new policy version needs a second author.",
+        {"required": False},
+    ),
+    get("/v1/policies/proposal", proposals.get_standing, "Read the version that waits, if any."),
+    post(
+        "/v1/policies/proposal/replay",
+        proposals.replay_proposal,
+        "Replay history against the proposed version.",
+        {"policy": "3fa85f6417b2", "days": 7},
+    ),
+    post(
+        "/v1/policies/proposal",
+        proposals.answer_proposal,
+        "Approve or reject the proposed version.",
+        {"policy": "3fa85f6417b2", "decision": "approve"},
     ),
     get("/v1/tokens", tokens.list_tokens, "List tokens."),
     post(

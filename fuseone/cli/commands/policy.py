@@ -1,4 +1,4 @@
-"""Write, check, test and replay policy packs. Needs no server."""
+"""Write, check, test and replay policy packs, and approve a proposed one."""
 
 import json
 import sys
@@ -12,6 +12,7 @@ import click
 from fuseone.cli.policy_init import editor_schema, init
 from fuseone.cli.policy_questions import questions
 from fuseone.cli.policy_replay import audit, replay
+from fuseone.cli.policy_review import require_approval, review
 from fuseone.gate.policy_tests.running import Results, check_with_tests, run_tests, to_junit
 from fuseone.policy.diagnostics import Diagnostic, PackError, errors_in, printable
 from fuseone.policy.loading import pack_digest, read_folder
@@ -30,6 +31,8 @@ command.add_command(init)
 command.add_command(questions)
 command.add_command(replay)
 command.add_command(audit)
+command.add_command(review)
+command.add_command(require_approval)
 
 
 @command.command()

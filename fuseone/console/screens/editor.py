@@ -81,6 +81,9 @@ class Editor:
                 self.shown["differences"] = await editing.draft_changes(service, who, self.files)
                 self.shown["review"] = None
             raise
+        if digest != service.ledger.latest.digest:
+            waits = f"Saved. Version {digest[:12]} waits for a second author."
+            return self.visit.done("/policies/proposal", waits)
         return self.visit.done("/policies", f"Saved. Version {digest[:12]} is in force.")
 
 

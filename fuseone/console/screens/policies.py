@@ -82,6 +82,7 @@ async def _page(visit: Visit, policy: Policy, *, with_source: bool) -> Response[
         policy_error=visible_policy_error(visit.who, service.policy_error),
         firings=await versions.count_firings(service, visit.who, days),
         checks=PURPOSES,
+        proposal=service.ledger.installation.proposal,
         days=days,
         periods=PERIODS,
     )

@@ -119,7 +119,7 @@ async def catch_up(service: Service, who: Caller, files: Files) -> dict[str, Fil
 
 
 async def save_draft(service: Service, who: Caller, files: Files) -> str:
-    """Writes the edited files and puts them in force, in the author's name. Returns the digest.
+    """Writes the edited files and publishes them in the author's name. Returns the digest.
 
     A draft is reviewed as a whole, so a change to any file of the folder refuses it.
     """
@@ -155,7 +155,8 @@ def _require_unchanged(files: Files, folder: Files) -> None:
 async def _require_current(service: Service, digest: str) -> None:
     """Where each replica has a folder of its own, a save on another has left this one behind."""
     was_in_force = await get(service.reports, PolicyRow, digest)
-    if was_in_force and digest != service.ledger.latest.digest:
+    proposal = service.ledger.installation.proposal
+    if was_in_force and digest not in (service.ledger.latest.digest, proposal and proposal.policy):
         raise ConflictError(
             "pack_behind",
             "This server's folder holds an earlier version than the one in force, and saving "

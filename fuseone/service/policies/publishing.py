@@ -20,24 +20,44 @@ log = structlog.get_logger()
 
 
 async def publish(service: Service, who: Caller, policy: Policy) -> None:
-    """Stores the text and seals its digest, unless it is the version in force already."""
+    """Stores the text and seals its digest, unless it is the version in force already.
+
+    Where a second author is required, it is only proposed.
+    """
     who.require_everywhere("author")
 
     async def operation(work: UnitOfWork, chain: Draft) -> None:
         if chain.state.policy == policy.digest:
             return
-        old, new = chain.state.currency, policy.rates.currency or chain.state.currency
-        if old and new != old and await has_runs(work, but=acts.INSTALLATION):
-            raise ConflictError(
-                "currency_changed",
-                f"The pack's currency is {new}, but this installation's records are in {old}. "
-                f"Give the rates in {old}, or start a new installation.",
-            )
+        currency = await currency_of(policy, work, chain)
         assert work.connection
         await service.ledger.policies.put(work.connection, policy)
-        chain.seal(acts.PolicyLoaded(policy.digest, new))
+        if not chain.state.second_author:
+            chain.seal(acts.PolicyLoaded(policy.digest, currency))
+        elif _is_new_proposal(chain.state, policy, who):
+            chain.seal(acts.PolicyProposed(policy.digest))
 
     await service.act(who, operation)
+
+
+def _is_new_proposal(chain: RunState, policy: Policy, who: Caller) -> bool:
+    """Each replica finds the same folder at each start, which must not undo people's answers."""
+    proposal = chain.proposal
+    if proposal is None or proposal.policy != policy.digest:
+        return True
+    return who.id != SERVICE.id and (proposal.rejected or not proposal.authors)
+
+
+async def currency_of(policy: Policy, work: UnitOfWork, chain: Draft) -> str:
+    """The installation's currency under this version. Records cannot change theirs."""
+    old, new = chain.state.currency, policy.rates.currency or chain.state.currency
+    if old and new != old and await has_runs(work, but=acts.INSTALLATION):
+        raise ConflictError(
+            "currency_changed",
+            f"The pack's currency is {new}, but this installation's records are in {old}. "
+            f"Give the rates in {old}, or start a new installation.",
+        )
+    return new
 
 
 async def publish_folder(service: Service) -> None:
@@ -46,7 +66,8 @@ async def publish_folder(service: Service) -> None:
     policy = await asyncio.to_thread(load_pack, service.settings.policies)
     await publish(service, SERVICE, policy)
     service.policy_error = None
-    log.info("policy_in_force", policy=policy.digest)
+    in_force = service.ledger.latest.digest == policy.digest
+    log.info("policy_in_force" if in_force else "policy_awaits_approval", policy=policy.digest)
 
 
 async def _record_upgrade(service: Service) -> None:
