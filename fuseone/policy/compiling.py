@@ -41,7 +41,10 @@ from fuseone.policy.vouching import VOUCHING_KEYS, read_vouching
 from fuseone.trail.parts import Ceilings
 
 # The names that no rule may take. The list cannot grow, since a pack that loads must keep loading.
-_RESERVED = "reach schema fence identity taint stall ceiling autonomy run halt"
+RESERVED_NAMES = (
+    *("reach", "schema", "fence", "identity", "taint", "stall"),
+    *("ceiling", "autonomy", "run", "halt"),
+)
 MEMORY = {tool.name: tool for tool in (MEMORY_SAVE, MEMORY_FIND)}
 
 
@@ -213,7 +216,7 @@ def _read_scoped(
     name: str, node: Node, known: keys.Keys, tools: Collection[str], agents: Collection[str]
 ) -> dict[str, Any]:
     """The keys of a rule or a limit, with the tools and agents that it covers."""
-    if name in _RESERVED.split():
+    if name in RESERVED_NAMES:
         node.key.error(f"{name!r} is the name of a built-in check", f"call it '{name}-rule'")
     values = read_keys(node, known)
     for key, declared in (("tools", tools), ("agents", agents)):

@@ -8,9 +8,9 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from fuseone.cli.commands.policy import command
-from fuseone.gate.checks.registry import PURPOSES
 from fuseone.gate.policy_tests import cases
 from fuseone.policy import keys
+from fuseone.policy.compiling import RESERVED_NAMES
 from fuseone.policy.conditions import VARIABLES
 from fuseone.policy.loading import check_pack
 
@@ -43,7 +43,7 @@ def test_the_reference_names_every_key_and_variable():
         keys.RATES,
         keys.RATE,
     ]
-    tables += [keys.CEILINGS, keys.BUDGETS, keys.CONTINUATIONS, VARIABLES, PURPOSES]
+    tables += [keys.CEILINGS, keys.BUDGETS, keys.CONTINUATIONS, VARIABLES, RESERVED_NAMES]
     tables += [cases.FILE, cases.CASE, cases.EXPECT, cases.RUN, *cases.MOVES.values()]
     named = set(re.findall(r"`([\w.]+)[`:]", REFERENCE))
     assert {key for table in tables for key in table} - named == set()
