@@ -76,13 +76,14 @@ class Scenario:
             self.retry: 0.5,
             self.answer: 3,
             self.record_outcome: 3,
+            self.try_again: 2,
             self.resume: 2,
-            self.message: 1,
+            self.message: 1.5,
             self.remember: 1,
             self.start: 0.3,
-            self.start_child: 0.7,
+            self.start_child: 1,
             self.succeed: 0.3,
-            self.let_time_pass: 0.8,
+            self.come_back_later: 1,
             self.cancel: 0.1,
         }
         # Each story leaves some kinds of move out, so that the others reach further.
@@ -216,6 +217,17 @@ class Scenario:
             if self.chance.random() < 0.5:
                 await self.report(call)
 
+    async def try_again(self):
+        """Repeats a write that came to nothing. Both are then reported, and it is asked again."""
+        writes = (each for each in self.model.calls.values() if each.question.tool == "email")
+        if first := self.some(each for each in writes if each.state == "no_effect"):
+            asked = first.question
+            await self.ask_on(asked.run, asked.terms)
+            if second := self.model.calls.get(self.asked[-1].id):
+                for call in self.chance.sample([first, second], 2):
+                    await self.report(call)
+                await self.ask_on(asked.run, asked.terms)
+
     def pending(self):
         for id in self.runs("running", "parked"):
             run = self.model.runs[id]
@@ -232,11 +244,14 @@ class Scenario:
             await self.ask_again(approval.id.rpartition(".")[0], terms)
 
     async def ask_again(self, run, terms):
-        """Mostly on the terms that a person answered, and sometimes with another estimate."""
+        """Mostly on these very terms, and sometimes with another estimate."""
         tool, number, hold, key = terms
         for hold_now in self.chance.choice([[], [hold], [hold], [hold + 10, hold]]):
-            self.asked.append(Question(run, f"c{len(self.asked)}", tool, number, hold_now, key))
-            await self.ask(self.asked[-1])
+            await self.ask_on(run, (tool, number, hold_now, key))
+
+    async def ask_on(self, run, terms):
+        self.asked.append(Question(run, f"c{len(self.asked)}", *terms))
+        await self.ask(self.asked[-1])
 
     async def message(self):
         if id := self.some(self.runs("running", "parked")):
@@ -245,6 +260,7 @@ class Scenario:
             request = body(requests.Message, content=content, external=external)
             await lifecycle.add_message(self.service, BOT, id, request)
             self.model.message(id, number, external)
+            await self.ask_again(id, ("email", number, 0, None))
 
     async def remember(self):
         await self.use_memory(SAVE)
@@ -287,10 +303,17 @@ class Scenario:
             if call.state == "open":
                 await expire_run(self.service, call.question.run, [f"q{id}"])
                 call.state, call.cost = "unknown", call.question.hold
-        for _, _, approval in list(self.pending()):
+        expired = list(self.pending())
+        for _, _, approval in expired:
             id, _, step = approval.id.rpartition(".")
             await expire_run(self.service, id, [f"a{step}"])
             approval.status = "expired"
+        return expired
+
+    async def come_back_later(self):
+        if found := self.some(await self.let_time_pass()):
+            _, terms, approval = found
+            await self.ask_again(approval.id.rpartition(".")[0], terms)
 
     async def compare(self, id):
         run = await reading.get_run(self.service, ANN, id, reading.Wait())
