@@ -77,7 +77,8 @@ def place_of(tool: Tool, arguments: Json, local: Local | None, digests: Digests)
     if fences and fences.base is not None:
         base = fences.base
     reached: object = (base, local.resolved)
-    if fences and fences.paths and not fences.commands and isinstance(arguments.value, dict):
+    only_paths = fences and fences.paths and not (fences.commands or fences.shell)
+    if fences and only_paths and isinstance(arguments.value, dict):
         reached = {
             name: _absolute(local.resolved.get(name) or arguments.value.get(name), base)
             for name in fences.paths
