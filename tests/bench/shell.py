@@ -22,6 +22,7 @@ SHAPES = {
     "globs": ("cat ", "src/some/folder/[ab]*?x.py ", ""),
     "one long glob": ("cat src/", "[a", "*.py"),
     "filters": ("rg a ", "-g '*.{a,b,c}x*y' ", ""),
+    "filters with braces": ("rg a ", f"-g '*x{'{a,b}' * 6}*' ", ""),
     "braces": ("ls ", "{a,b}", ""),
     "one word of quotes": ("echo ", "'a'\"b\"\\c", ""),
     "joined options": ("grep -", "n", " a"),

@@ -10,7 +10,8 @@ from fuseone.gate.requests import Local
 from fuseone.gate.roots import breach
 from fuseone.policy.fences import Command, Fences, HostFence, PathFence
 from fuseone.policy.model import RANK
-from fuseone.policy.paths import MAX_PATH_LENGTH, Parts, is_plain, normalise, walk
+from fuseone.policy.names import MAX_FILTER_LENGTH
+from fuseone.policy.paths import Parts, is_plain, normalise, walk
 from fuseone.policy.shell import Word, split_command
 from fuseone.trail.parts import Effect
 
@@ -102,7 +103,7 @@ def _stray(path: str, fence: PathFence, base: Parts | None, ctx: DecisionContext
 
 def _picks_excepted(value: Any, fence: PathFence) -> bool:
     texts = _texts(value, optional=True)
-    if texts is None or sum(map(len, texts)) > MAX_PATH_LENGTH:
+    if texts is None or sum(map(len, texts)) > MAX_FILTER_LENGTH:
         return True
     globs = (glob for text in texts for glob in _GLOB.findall(text) if not glob.startswith("!"))
     return fence.excepted is not None and any(map(fence.excepted.singled_out_by, globs))

@@ -39,6 +39,7 @@ _UNQUOTED = re.compile(
 _IN_QUOTES = re.compile(r"""[^"\\$`]++ | \\(?P<escaped>["\\$`]) | \\[^\n] | \$(?=["|) \\])""", re.X)
 # The other variables may hold secrets, and no entry could know what they make of a command.
 _VARIABLE = re.compile(r"\$(?:\?|PWD\b|\{PIPESTATUS\[[0-9]\]\})(?![\[:])")
+_LAST = re.compile(r"[ \t\n]*+\)")
 _DESCRIPTOR = re.compile(r"[12-]")
 
 
@@ -108,8 +109,12 @@ class _Scanner:
             parentheses += (token == "(") - (token == ")")
             if parentheses < 0 and depth and not self.documents:
                 return found
-            if token == "\n":
+            if token == "\n" and self.documents:
                 self.skip_documents()
+                # Bash 5.2 rewrites a substitution before it runs it, and can lose a `;` that
+                # follows a here-document. So there, one command with its document is all.
+                if depth and (len(found) != 1 or not _LAST.match(self.line, self.at)):
+                    raise self.unreadable()
             found.append(token)
         if depth or self.documents:
             raise self.unreadable()

@@ -10,13 +10,14 @@ from fuseone.policy.bash.lists import CommandList, Entry, Kind
 from fuseone.policy.bash.options import Arguments, UnknownWordError, sort_words
 from fuseone.policy.bash.syntax import Group, parse
 from fuseone.policy.bash.tokens import Simple, Span, UnreadableError, tokenize
-from fuseone.policy.bash.words import Word
+from fuseone.policy.bash.words import Word, expand
 from fuseone.policy.paths import Parts, walk
 from fuseone.policy.shell import MAX_COMMAND_LENGTH
 
 MAX_BASES = 8  # the folders that one command may be run in, since a `cd` can fail
 MAX_WRAPPERS = 8
 MAX_PATH_COMPONENTS = 30_000  # in all the paths of a line
+_GLOB_COST = 100  # a glob that a program expands counts as this many, for each of its alternatives
 
 Doubt = Literal["syntax", "too_long", "unlisted", "excepted", "variable", "path"]
 Access = Literal["lists", "reads", "writes"]
@@ -196,6 +197,7 @@ class _Reader:
                 raise _DoubtError("excepted")
             self.touch(part, "writes", word, bases)
         elif kind == "filter" and not word.text.startswith("!"):  # that one only leaves out
+            self.spend(part, _GLOB_COST * len(expand(word.text) or ()))
             part.filters.append(word.text)
         elif kind == "variable":
             self.assign(part, word, bases)
@@ -221,6 +223,8 @@ class _Reader:
                 raise _DoubtError("path")
             by: Literal["shell", "program"] = "shell" if word.is_glob else "program"
             for base in bases:
+                if wildcard and by == "program":
+                    self.spend(part, _GLOB_COST * len(expand(text) or ()))
                 parts = self.locate(part, text, base)
                 part.paths.append(PathUse(access, parts, by if wildcard else None))
 
@@ -228,10 +232,13 @@ class _Reader:
         parts = walk(text, base)
         if parts is None:
             raise _DoubtError("path")
-        self.components_left -= len(parts) + 1
+        self.spend(part, len(parts) + 1)
+        return parts
+
+    def spend(self, part: Part, components: int) -> None:
+        self.components_left -= components
         if self.components_left < 0:
             raise UnreadableError(part.span, too_long=True)
-        return parts
 
 
 def _readings(word: Word) -> Iterator[str]:
