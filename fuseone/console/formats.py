@@ -135,7 +135,22 @@ def labels_in(markup: str) -> str:
     return urlencode({name: unescape(label[0].upper() + label[1:]) for label, name in fields})
 
 
+def labelled(rows: str, headings: list[str]) -> Markup:
+    """Gives each cell its column's heading, to show beside it where a phone stacks the cells."""
+    column = -1
+
+    def label(tag: re.Match[str]) -> str:
+        nonlocal column
+        column = -1 if tag[1] == "tr" else column + 1
+        if tag[1] != "td" or column >= len(headings) or "colspan" in tag[2]:
+            return tag[0]
+        return f'<td data-label="{escape(headings[column].lstrip(">"))}"{tag[2]}>'
+
+    return Markup(re.sub(r"<(t[rhd])\b([^>]*)>", label, str(rows)))
+
+
 _OF_FIGURES = (micros, exact, money, aligned, number, counted, size, roughly)
 FILTERS: dict[str, Callable[..., Any]] = {
-    each.__name__: each for each in (*_OF_FIGURES, when, ago, visible, words, quoted, labels_in)
+    each.__name__: each
+    for each in (*_OF_FIGURES, when, ago, visible, words, quoted, labels_in, labelled)
 } | {"json": json.dumps, "duration": exactly}

@@ -9,6 +9,7 @@ from fuseone.gate import requests
 from fuseone.gate.commands import starting
 from fuseone.service.callers import OPERATOR
 from fuseone.service.core import world_of
+from fuseone.service.erasure.retention import sweep
 from tests.support import stories
 from tests.support.driving import Run, answer, ok
 from tests.support.embedded import embedded
@@ -20,7 +21,7 @@ TODAY = datetime.now(UTC).date()
 
 @pytest.fixture(scope="module")
 def site(install_for_module):
-    with embedded(install_for_module(stories.PACK)) as site:
+    with embedded(install_for_module(stories.PACK + "retention_days: 30\n")) as site:
         site.shop = site.client("shop", "integrator")
         yield site
 
@@ -120,6 +121,17 @@ def test_a_hold_lists_its_runs_and_its_subject_and_a_held_run_says_so(site, ada)
     assert re.search("lee .* Dispute 3", words(send(ada, form_of(page, "Show subjects")).text))
     assert "A legal hold keeps" in ada.get(f"/runs/{held.id}").text
     assert "A legal hold keeps" not in ada.get(f"/runs/{free.id}").text
+
+
+def test_with_the_clock_moved_on_a_run_says_that_retention_erased_it_unless_it_is_held(site, ada):
+    gone, held = (stories.finished(site.shop) for _ in range(2))
+    ada.post("/audit/holds", data={"run": held.id, "reason": "Dispute 4"})
+
+    site.do(sweep, datetime.now(UTC) + timedelta(days=31))
+
+    assert "at the end of its retention" in ada.get(f"/runs/{gone.id}").text
+    assert "at the end of its retention" in ada.get(f"/content/{gone.id}.1.input").text
+    assert "A-17" in ada.post(f"/content/{held.id}.1.input", data={"reason": "Case 9"}).text
 
 
 def test_a_misspelt_subject_is_warned_of_before_a_hold_an_export_or_an_erasure(site, ada):

@@ -10,6 +10,7 @@ import pytest
 from fuseone.console import access
 from tests.support.driving import Run, ok
 from tests.support.embedded import command
+from tests.support.pages import words
 from tests.support.servers import REPOSITORY, free_port
 from tests.support.signing_in import link_for, session_of, signed_in, stranger
 
@@ -246,6 +247,9 @@ def test_groups_give_roles_and_an_approval_carries_the_persons_name(server):
     assert (
         "Dana Wu (dana@example.com)"
         in signed_in(server, "eve", "auditor").get(f"/runs/{run.id}").text
+    )
+    assert "Approved by Dana Wu (dana@example.com)" in words(
+        http.get(f"/approvals/{approval}").text
     )
 
 
