@@ -65,6 +65,23 @@ services:
       migrate:
         condition: service_completed_successfully
 
+  # Started by `--profile gateway`. Agents give it their FuseOne token as their API key.
+  gateway:
+    <<: *fuseone
+    profiles: [gateway]
+    restart: unless-stopped
+    command: [gateway, --agent, "${FUSEONE_AGENT:-support}", --listen, "0.0.0.0:8402", --hold-keys]
+    environment:
+      FUSEONE_URL: http://fuseone:8400
+      OPENAI_API_KEY: ${OPENAI_API_KEY:-}
+      ANTHROPIC_API_KEY: ${ANTHROPIC_API_KEY:-}
+    stop_grace_period: 35s
+    ports:
+      - 127.0.0.1:8402:8402
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:8402/healthz')"]
+    depends_on: [fuseone]
+
 volumes:
   postgres:
   keys:

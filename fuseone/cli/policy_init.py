@@ -1,6 +1,7 @@
-"""`fuseone policy init`: a first pack, from a shipped one or from an MCP server's tools."""
+"""`fuseone policy init`: a first pack, from a shipped one or from an agent's tools."""
 
 import json
+import os
 import re
 import shlex
 from collections.abc import Mapping
@@ -37,22 +38,44 @@ class _WithCommand(click.Command):
 @click.argument("folder", metavar="[DIR]", required=False, type=click.Path(path_type=Path))
 @click.option("--pack", default="starter", show_default=True, help="The shipped pack to copy.")
 @click.option("--from-mcp", is_flag=True, help="Draft it from the MCP server that COMMAND starts.")
-@click.option("--agent", default="assistant", show_default=True, help="With --from-mcp: its agent.")
+@click.option(
+    "--from-gateway",
+    is_flag=True,
+    help="Draft it from the tools that `fuseone gateway` saw while the agent was in monitor mode.",
+)
+@click.option("--agent", default="assistant", show_default=True, help="The agent of a draft.")
+@click.option("--data", metavar="DIR", help="With --from-gateway: the service's data folder.")
 @click.option("--pin", is_flag=True, help="With --from-mcp: block a tool whose definition changes.")
 def init(
-    folder: Path | None, pack: str, from_mcp: bool, agent: str, pin: bool, server: list[str]
+    folder: Path | None,
+    pack: str,
+    from_mcp: bool,
+    from_gateway: bool,
+    agent: str,
+    data: str | None,
+    pin: bool,
+    server: list[str],
 ) -> None:
     """Start a pack in DIR (./policy by default). No file of yours is overwritten.
 
-    With --from-mcp and no DIR, the draft is printed. COMMAND may also be a URL.
+    With no DIR, a draft is printed. COMMAND may also be a URL.
     """
     if from_mcp != bool(server) or (pin and not from_mcp):
         raise click.UsageError("Write it as: fuseone policy init --from-mcp [DIR] -- COMMAND...")
-    if from_mcp and folder is None:
-        click.echo(_drafted(server, agent, pin), nl=False)
+    if from_mcp and from_gateway:
+        raise click.UsageError("Give either --from-mcp or --from-gateway.")
+    draft = (
+        _drafted(server, agent, pin)
+        if from_mcp
+        else _watched(agent, data)
+        if from_gateway
+        else None
+    )
+    if draft and folder is None:
+        click.echo(draft, nl=False)
         return
     name = re.sub(r"\W", "-", agent) + ".yaml"
-    files = {name: _drafted(server, agent, pin)} if from_mcp else _shipped(pack)
+    files = {name: draft} if draft else _shipped(pack)
     folder = folder or Path("policy")
     try:
         _write(folder, files)
@@ -78,6 +101,25 @@ def _drafted(server: list[str], agent: str, pin: bool) -> str:
         return draft_pack(server, agent, pin)
     except FuseOneError as error:
         raise click.ClickException(printable(str(error))) from None
+
+
+def _watched(agent: str, data: str | None) -> str:
+    # Imported here because the service would slow the start of `check` and `test`.
+    from fuseone.cli.local import operate
+    from fuseone.cli.policy_draft import draft_pack
+    from fuseone.service.callers import OPERATOR
+    from fuseone.service.conversations.tools import watched
+    from fuseone.service.reports.market import market_rate
+
+    if data:
+        os.environ["FUSEONE_DATA"] = data
+    tools, models = operate(lambda service: watched(service, OPERATOR, agent))
+    if not tools:
+        raise click.ClickException(
+            printable(f"No gateway has seen the agent {agent} offer a tool in monitor mode.")
+            + "\nGive it `mode: monitor` and let it work, or name another with --agent."
+        )
+    return draft_pack(agent, tools, {name: market_rate(*name.split("/", 1)) for name in models})
 
 
 def _write(folder: Path, files: Mapping[str, str]) -> None:

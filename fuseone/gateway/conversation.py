@@ -36,6 +36,10 @@ class Proposal:
     calls: list[Call]
     provider_id: str | None = None  # of the turn's own answer, where a stream began under another
 
+    def call_id(self) -> str:
+        """A new one. It names the turn, so that erasing a call's arguments reaches the answer."""
+        return f"{self.turn}.{os.urandom(4).hex()}"
+
 
 class Conversation:
     def __init__(

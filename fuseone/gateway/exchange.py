@@ -7,7 +7,7 @@ from time import monotonic
 
 from fuseone.gateway import wording
 from fuseone.gateway.apis.base import Api
-from fuseone.gateway.conversation import Conversation, Proposal, fresh_id
+from fuseone.gateway.conversation import Conversation, Proposal
 from fuseone.gateway.documents import SHAPE_ERRORS, Document, EventReader, decode, encode
 from fuseone.gateway.downstream import KEEP_ALIVE_S, Downstream, InterruptedTurnError
 from fuseone.gateway.gate import LONG_POLL_S, Gate
@@ -113,7 +113,7 @@ class Exchange:
 
     async def _decide(self, proposal: Proposal, result: Document) -> list[Document]:
         """Waits while people are asked. Calls that are already released keep their ids."""
-        ids = [fresh_id() for _ in proposal.calls]
+        ids = [proposal.call_id() for _ in proposal.calls]
         try:
             decisions = await self._conversation.decide(proposal, ids, result)
         except GatewayError as problem:
@@ -130,7 +130,8 @@ class Exchange:
             except InterruptedTurnError:
                 break
             ids = [
-                each["id"] if each.get("verdict") == "allow" else fresh_id() for each in decisions
+                each["id"] if each.get("verdict") == "allow" else proposal.call_id()
+                for each in decisions
             ]
             decisions = await self._conversation.decide(proposal, ids, {})
         return decisions

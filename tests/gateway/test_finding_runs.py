@@ -362,3 +362,18 @@ def test_erasure_leaves_nothing_to_find_a_conversation_by(site, talk, script):
         assert site.installation.sql(f"SELECT 1 FROM {table} WHERE run_id = ANY(%s)", runs) == []
     assert chat.results().send().run not in runs
     assert site.run(chat.run).get()["tainted"]
+
+
+def test_erasing_a_calls_arguments_reaches_the_stored_answer(site, talk, script):
+    script(LOOK, SEND, Reply("It may have been sent."))
+    chat = talk().send().results()
+    chat.post()
+    run = site.run(chat.run)
+    arguments = run.steps("tool_called")[1]["data"]["arguments"]["ref"]
+    kept, answer = (step["data"]["output"]["ref"] for step in run.steps("model_proposed"))
+
+    assert site.admin.post("/v1/erasures", json={"content": arguments, "reason": "x"}).is_success
+
+    eventually(lambda: len(run.steps("content_erased")) == 2)
+    assert {step["data"]["ref"] for step in run.steps("content_erased")} == {arguments, answer}
+    assert site.opened({"ref": kept}) and "eve@" not in chat.post().text

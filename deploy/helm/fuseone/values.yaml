@@ -35,6 +35,14 @@ service:
   type: ClusterIP
   port: 8400
 
+# Model gateways, each with a Service of its own on port 8402. For example:
+#   support:
+#     secret: support-gateway  # OPENAI_API_KEY and ANTHROPIC_API_KEY; without --hold-keys, FUSEONE_TOKEN
+#     agent: support           # the gateway's name by default
+#     replicas: 2
+#     args: [--hold-keys]      # the default; replace it to give other flags
+gateways: {}
+
 # More settings, as entries of a container's `env`.
 env: []
 

@@ -16,6 +16,7 @@ import httpx
 
 from fuseone.cli.commands import serve
 from fuseone.cli.demo.agent import ScriptedAgent
+from fuseone.cli.demo.gateway import show as show_gateway
 from fuseone.cli.demo.scripts import AGENT, SCRIPTS
 from fuseone.cli.demo.shop import Shop
 from fuseone.cli.local import data_option, explained, operate
@@ -38,8 +39,16 @@ _DAY_S = 86_400
 )
 @data_option
 @click.option("--port", default=8400, show_default=True, type=click.IntRange(1, 65535))
+@click.option(
+    "--gateway",
+    is_flag=True,
+    help="Instead, take an unchanged agent from watching to enforcing, in a temporary folder.",
+)
 @click.pass_context
-def command(context: click.Context, port: int) -> None:
+def command(context: click.Context, port: int, gateway: bool) -> None:
+    if gateway:
+        show_gateway(port)
+        return
     logging.getLogger("fuseone").setLevel(logging.ERROR)  # the summary says who waits
     _use_own_pack()
     failed = threading.Event()

@@ -19,9 +19,9 @@ _STATELESS = {
     "io.modelcontextprotocol/clientCapabilities": {},
     "io.modelcontextprotocol/clientInfo": _CLIENT,
 }
-_NAME = r"[A-Za-z0-9_@][A-Za-z0-9_$@.:/+-]{0,127}"
+TOOL_NAME = r"[A-Za-z0-9_@][A-Za-z0-9_$@.:/+-]{0,127}"
 _PATH = r"(?i).*(path|paths|dir|directory)|source|destination"
-_URL = r"(?i).*(url|urls|uri|uris)"
+URL_ARGUMENT = r"(?i).*(url|urls|uri|uris)"
 # Beside an argument with such a name, a path is usually in somebody else's storage.
 _ELSEWHERE = (
     r"(?i)(owner|org|organi[sz]ation|repo|repository|project|bucket|container|drive|site|host"
@@ -82,27 +82,27 @@ def _pack(
     names = []
     yield "tools:"
     for name, tool in {tool["name"]: tool for tool in tools}.items():
-        if re.fullmatch(_NAME, name) and name not in (READ_RESOURCE, GET_PROMPT):
+        if re.fullmatch(TOOL_NAME, name) and name not in (READ_RESOURCE, GET_PROMPT):
             names.append(name)
             yield from _tool(tool, pin, remote)
         else:
-            yield f"  # Left out, since a policy cannot name it: {_comment(name)}"
+            yield f"  # Left out, since a policy cannot name it: {one_line(name)}"
     for capability, name in (("resources", READ_RESOURCE), ("prompts", GET_PROMPT)):
         if capability in capabilities:
             names.append(name)
             yield f"  {name}: {{effect: read, external: true}}"
-    yield from ("", "agents:", f"  {_scalar(agent)}:", "    unattended: read", "    tools:")
-    yield from (f"      - {_scalar(name)}" for name in names)
+    yield from ("", "agents:", f"  {yaml_scalar(agent)}:", "    unattended: read", "    tools:")
+    yield from (f"      - {yaml_scalar(name)}" for name in names)
 
 
 def _tool(tool: Message, pin: bool, remote: bool) -> Iterator[str]:
     hints, schema = member(tool, "annotations"), member(tool, "inputSchema")
-    arguments = [name for name in member(schema, "properties") if re.fullmatch(_NAME, name)]
+    arguments = [name for name in member(schema, "properties") if re.fullmatch(TOOL_NAME, name)]
     if description := tool.get("description"):
-        yield f"  # {_comment(description)}"
-    yield f"  {_scalar(tool['name'])}:"
+        yield f"  # {one_line(description)}"
+    yield f"  {yaml_scalar(tool['name'])}:"
     yield f"    effect: {_effect(hints)}"
-    takes_url = any(re.fullmatch(_URL, name) for name in arguments)
+    takes_url = any(re.fullmatch(URL_ARGUMENT, name) for name in arguments)
     if takes_url or hints.get("openWorldHint") is not False:
         yield from ("    external: true", "    egress: true")
     if paths := [name for name in arguments if _is_path(name, member(schema, "properties"))]:
@@ -117,7 +117,7 @@ def _tool(tool: Message, pin: bool, remote: bool) -> Iterator[str]:
         for name in paths:
             needed = isinstance(required, list) and name in required
             fence = "[$workspace]" if needed else "{roots: [$workspace], optional: true}"
-            yield f"    {mark}  {_scalar(name)}: {fence}"
+            yield f"    {mark}  {yaml_scalar(name)}: {fence}"
     if pin:
         yield f"    pin: {definition_digest(tool)}"
 
@@ -145,12 +145,12 @@ def _effect(hints: Message) -> str:
     return "write" if hints.get("destructiveHint") is False else "destructive"
 
 
-def _scalar(name: str) -> str:
+def yaml_scalar(name: str) -> str:
     plain = re.fullmatch(r"[A-Za-z_][\w.-]*", name, re.ASCII)
     return name if plain and name.lower() not in ("true", "false", "null") else json.dumps(name)
 
 
-def _comment(text: object) -> str:
-    """The server wrote it, so it is kept to one line of plain ASCII."""
+def one_line(text: object) -> str:
+    """A stranger wrote it, so it is kept to one line of plain ASCII."""
     line = re.sub("[^ -~]", "?", " ".join(str(text).split()))
     return line if len(line) <= _SUMMARY_CHARACTERS else f"{line[: _SUMMARY_CHARACTERS - 3]}..."

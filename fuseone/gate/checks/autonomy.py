@@ -15,6 +15,8 @@ def check_autonomy(case: CallCase, ctx: DecisionContext) -> Finding | None:
 def _explain_allowed(it: Explained) -> str:
     if it.decided.tool:
         return it.fill("{tool} is within what the agent may do unattended.")
+    if it.decided.undeclared:
+        return "The tool is not declared, and runs because the agent is in monitor mode."
     return "The turn fits within the run's ceilings."
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from heapq import merge
 
 from msgspec import Struct, field
@@ -152,10 +153,18 @@ class Replay:
         recorded, replayed = _answer(asked), _answer(decision.finding)
         if replayed == recorded or (self.draft and replayed.verdict == recorded.verdict):
             return
-        name = f"{asked.provider}/{asked.model}" if asked.model else asked.tool or "(undeclared)"
+        name = f"{asked.provider}/{asked.model}" if asked.model else _tool_name(run, asked)
         change = Change(step.run, step.seq, run.state.agent, name, recorded, replayed)
         is_old = self.draft is None and _is_an_earlier_releases(run, asked, in_force)
         (report.earlier if is_old else report.changes).append(change)
+
+
+def _tool_name(run: Reading, asked: kinds.GateDecided) -> str:
+    """A name that the run's own policy lacked is content, unless the draft declares it."""
+    with suppress(ErasedError):
+        if tool := run.policy.tools.get(run.tool_of(asked)):
+            return asked.tool or tool.name
+    return asked.tool or "(undeclared)"
 
 
 def _judged(run: Reading, asked: kinds.GateDecided, revision: int) -> Decision | None:

@@ -14,7 +14,7 @@ from fuseone.store.queries.facts import read_facts
 from fuseone.store.queries.steps import step_at
 from fuseone.store.queries.subjects import note_copies
 from fuseone.trail.acts import INSTALLATION, ReasonKept
-from fuseone.trail.kinds import GateDecided, RunStarted, ToolAnswered
+from fuseone.trail.kinds import GateDecided, ModelProposed, RunStarted, ToolAnswered
 from fuseone.trail.parts import contents_in
 from fuseone.trail.values import Json
 
@@ -58,13 +58,31 @@ async def copies_in_same_run(source: Source, ref: str) -> list[str]:
         return []
     digests = {each.digest for each in contents_in(step.data) if each.ref == ref}
     fields = _ANSWERS if field in _ANSWERS else (field,)
-    return [
+    equal = [
         each.ref
         for other in await steps_with_fields(source, run, fields)
         if getattr(other.data, "identity", None) == getattr(step.data, "identity", None)
         for each in contents_in(other.data)
         if each.digest in digests and split_ref(each.ref)[2] in fields
     ]
+    return equal + await _within_answers(source, run, field, equal)
+
+
+async def _within_answers(source: Source, run: str, field: str, refs: list[str]) -> list[str]:
+    """The model gateway keeps a turn's whole answer, calls included, as its output. It gives each
+    call the turn's id, a dot and more, so either leads to the other."""
+    if field not in ("arguments", "output"):
+        return []
+    steps = [step.data for step in await steps_with_fields(source, run, ("arguments", "output"))]
+    outputs = {s.id: s.output.ref for s in steps if isinstance(s, ModelProposed) and s.output}
+    pairs = [
+        (call.arguments.ref, outputs[turn])
+        for call in steps
+        if isinstance(call, GateDecided) and call.arguments and "." in call.id
+        if (turn := call.id.partition(".")[0]) in outputs
+    ]
+    wanted = set(refs)
+    return [ref for pair in pairs if wanted & set(pair) for ref in pair if ref not in wanted]
 
 
 async def moved_reasons(source: Source, refs: Sequence[str]) -> list[str]:
