@@ -4,10 +4,10 @@ A member with a leading underscore is for this package's own modules, and may ch
 Names load on first use, because the Claude Code hook imports this package on every tool call.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
+TYPE_CHECKING = False  # `typing` is slow to import
 if TYPE_CHECKING:
+    from typing import Any
+
     from fuseone.client.answers import RunView
     from fuseone.client.asynchronous import AsyncCall, AsyncGate, AsyncRun, AsyncTurn
     from fuseone.client.decision import Decision
@@ -72,7 +72,9 @@ _MODULES = (
 )
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
+    from importlib import import_module
+
     if name in __all__:
         for module in _MODULES:
             if found := getattr(import_module(f"{__name__}.{module}"), name, None):

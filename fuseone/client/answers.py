@@ -104,9 +104,7 @@ class Approval(NamedTuple):
 class ToolView(NamedTuple):
     paths: tuple[str, ...]  # the arguments that hold paths
     pin: str | None
-    folders: tuple[str, ...]  # the names that its fences look for in `local.folders`
-    shell: str | None  # the argument that is a command line
-    approval_group: str | None
+    raw: Body
 
 
 class AgentView(NamedTuple):
@@ -122,9 +120,7 @@ class AgentView(NamedTuple):
             need(tool, "name", str): ToolView(
                 tuple(maybe(tool, "paths", list) or ()),
                 maybe(tool, "pin", str),
-                tuple(maybe(tool, "folders", list) or ()),
-                maybe(tool, "shell", str),
-                maybe(tool, "approval_group", str),
+                tool,
             )
             for tool in need(body, "tools", list)
         }

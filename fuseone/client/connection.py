@@ -9,8 +9,9 @@ from typing import Any
 from fuseone.client.answers import Body
 from fuseone.client.errors import FuseOneError, GateUnavailableError, RequestError
 from fuseone.client.link import Address, Link, Response
+from fuseone.client.local import DEFAULT_URL as DEFAULT_URL
+from fuseone.client.local import gate_url
 
-DEFAULT_URL = "http://127.0.0.1:8400"
 TOO_LARGE = 413
 MAX_WAIT_S = 20  # a long poll stays under the idle limits of common load balancers
 _PAUSES_S = (0.0, 0.1, 0.3, 0.8)
@@ -47,11 +48,15 @@ class Connection:
     """Safe to share between threads, and across a fork."""
 
     def __init__(self, url: str | None, token: str | None, timeout_s: float) -> None:
-        self.url = (url or os.environ.get("FUSEONE_URL") or DEFAULT_URL).strip().rstrip("/")
+        self.url = gate_url(url)
         self.timeout_s = timeout_s
         self._token = _checked(os.environ.get("FUSEONE_TOKEN", "") if token is None else token)
         self._address, self._authority, self._prefix = _parts(self.url)
         self._idle: list[tuple[int, Link]] = []
+
+    def spelled_out(self, target: str) -> list[object]:
+        """Whether it is secure, the host, the port, the Host header and the path."""
+        return [*self._address, self._authority, self._prefix + target]
 
     def close(self) -> None:
         while link := self._kept():

@@ -1,9 +1,21 @@
 """What only a program beside the tool can see, and where such a program keeps its own state."""
 
-import os
-from collections.abc import Iterable, Mapping
+from __future__ import annotations
 
-from fuseone.client.answers import Body
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Mapping
+
+    from fuseone.client.answers import Body
+
+
+DEFAULT_URL = "http://127.0.0.1:8400"
+
+
+def gate_url(given: str | None) -> str:
+    return (given or os.environ.get("FUSEONE_URL") or DEFAULT_URL).strip().rstrip("/")
 
 
 def locate(

@@ -210,8 +210,50 @@ def test_the_printed_settings_run_the_hook(claude, site):
 def test_the_hook_imports_nothing_slow(claude):
     event = claude.event("PreToolUse", tool_name="send", tool_input={}, tool_use_id="u")
     command = [sys.executable, "-X", "importtime", FUSEONE, "hook", "--agent", "worker"]
-    done = subprocess.run(command, input=event, env=claude.env, capture_output=True, text=True)
 
-    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert (done.returncode, "httptools" in imported) == (0, True)
-    assert not imported & {"click", "httpx", "asyncio", "msgspec", "dataclasses", "logging", "ssl"}
+    def imported(event):
+        done = subprocess.run(command, input=event, env=claude.env, capture_output=True, text=True)
+        assert (done.returncode, done.stdout) == (0, "")
+        return {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+
+    first, later = imported(event), imported(event.replace("{}", '{"to": "ana"}'))
+    assert "httptools" in first
+    assert not first & {"click", "httpx", "asyncio", "msgspec", "dataclasses", "logging", "ssl"}
+    assert "fuseone.client.hook.quick" in later
+    assert not later & {"typing", "socket", "httptools", "pathlib", "argparse", "hashlib"}
+
+
+@pytest.mark.parametrize(("times", "then"), [(1, None), (None, "blocked")])
+def test_a_lost_answer_later_in_a_session_releases_the_call_once(claude, site, line, times, then):
+    claude.agent, claude.env["FUSEONE_URL"] = "worker", line.url
+    assert (claude.before("send", to="ana"), claude.after()) == (None, 0)
+    line.fail("/calls", "lose", times)
+    assert claude.before("send", "--timeout", "4", to="bo") == then
+
+    line.mend()
+    assert claude.before("send", to="bo") == (None if then else "deny")
+
+
+def test_an_approvers_words_reach_the_model(claude, site):
+    claude.agent = "supervised"
+    assert claude.write() == "deny"
+    answer = {"decision": "approve", "tell": "Keep it short."}
+    site.admin.post(f"/v1/approvals/{site.pending(claude.id)}", json=answer)
+    assert "Keep it short." in claude.send("PreToolUse", **claude.call).stdout
+
+
+@pytest.mark.parametrize(
+    ("event", "sealed"),
+    [
+        ({"prompt": "Fix <b>this</b>", "source": "user"}, [False]),
+        ({"prompt": "See a.example", "source": "loop_wakeup"}, []),
+        ({"prompt": "<task-notification>a.example</task-notification>"}, []),
+        ({"prompt": '<cross-session-message from="b">a.example</cross-session-message>'}, [True]),
+        ({"prompt": '<channel source="chat">a.example</channel>', "source": "system"}, [True]),
+    ],
+)
+def test_a_prompt_is_the_persons_the_sessions_own_or_outside_content(claude, site, event, sealed):
+    claude.send("UserPromptSubmit", **event)
+    assert [
+        each.get("external", False) for each in site.data(claude.id, "message_received")
+    ] == sealed

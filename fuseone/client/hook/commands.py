@@ -7,12 +7,13 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from fuseone.client.connection import DEFAULT_URL
+from fuseone.client.connection import Connection
 from fuseone.client.errors import FuseOneError
 from fuseone.client.hook import settings, status
-from fuseone.client.hook.credentials import connect, store_token, tokens_file
+from fuseone.client.hook.credentials import find_gate, store_token, tokens_file
 from fuseone.client.hook.options import MAX_TIMEOUT_S, SCOPES, Options, seconds
 from fuseone.client.joining import describe_agent
+from fuseone.client.local import gate_url
 
 
 def run_command(words: Sequence[str], prog_name: str) -> Options:
@@ -29,9 +30,9 @@ def run_command(words: Sequence[str], prog_name: str) -> Options:
             sys.exit(f"Error: {error}")
     given = event_parser(prog_name).parse_args(words)
     if given.print_settings:
-        print(json.dumps(settings.settings(_options(given)), indent=2))
+        print(json.dumps(settings.settings(Options(vars(given))), indent=2))
         sys.exit(0)
-    return _options(given)
+    return Options(vars(given))
 
 
 def event_parser(name: str) -> argparse.ArgumentParser:
@@ -83,10 +84,6 @@ def _add_places(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _options(given: argparse.Namespace) -> Options:
-    return Options(**{name: getattr(given, name) for name in Options._fields})
-
-
 def _file(given: argparse.Namespace) -> Path:
     usual = settings.managed_file() if given.managed else settings.user_file()
     return Path(given.settings or usual)
@@ -94,9 +91,9 @@ def _file(given: argparse.Namespace) -> Path:
 
 def _install(given: argparse.Namespace) -> int:
     """Add the hook to Claude Code's settings, and store the token from FUSEONE_TOKEN."""
-    path, options = _file(given), _options(given)
-    url = (options.url or os.environ.get("FUSEONE_URL") or DEFAULT_URL).strip().rstrip("/")
-    options, document = options._replace(url=url), settings.read_settings(path)
+    path, options = _file(given), Options(vars(given))
+    url = options.url = gate_url(options.url)
+    document = settings.read_settings(path)
     if given.managed:
         settings.write_settings(path, settings.with_hook(document, options))
         print(
@@ -104,7 +101,7 @@ def _install(given: argparse.Namespace) -> int:
         )
         return 0
     # Nothing is written unless it would work, because a hook that fails blocks every call.
-    agent = describe_agent(connect(url, options.timeout), options.agent, None)
+    agent = describe_agent(Connection(*find_gate(url), options.timeout), options.agent, None)
     if token := os.environ.get("FUSEONE_TOKEN"):
         store_token(url, token.strip())
         print(f"Stored the token in {tokens_file()}. Claude Code does not need FUSEONE_TOKEN.")
@@ -112,7 +109,7 @@ def _install(given: argparse.Namespace) -> int:
     if not given.settings and any(settings.own_entries(settings.read_settings(managed))):
         print(f"The hook is already in {managed}.")
     else:
-        options = options._replace(trial=options.trial or agent.monitor)
+        options.trial |= agent.monitor
         settings.write_settings(path, settings.with_hook(document, options))
         print(f"Wrote {path}. It applies from Claude Code's next start.")
     return _status(given)

@@ -6,8 +6,8 @@ In the file it stays out of the environment that Claude Code's shell inherits.
 import json
 import os
 
-from fuseone.client.connection import DEFAULT_URL, Connection
 from fuseone.client.hook.journal import read_json
+from fuseone.client.local import gate_url
 
 
 def tokens_file() -> str:
@@ -15,11 +15,11 @@ def tokens_file() -> str:
     return f"{folder}/fuseone/tokens.json"
 
 
-def connect(url: str | None, timeout_s: float) -> Connection:
-    """A stored token goes only to the Gate that it was stored for."""
-    url = (url or os.environ.get("FUSEONE_URL") or DEFAULT_URL).strip().rstrip("/")
+def find_gate(url: str | None) -> tuple[str, str]:
+    """Its URL and the token for it. A stored token goes only to the Gate that it was stored for."""
+    url = gate_url(url)
     token = os.environ.get("FUSEONE_TOKEN") or (read_json(tokens_file()) or {}).get(url, "")
-    return Connection(url, token, timeout_s)
+    return url, token.strip()
 
 
 def store_token(url: str, token: str) -> None:

@@ -1,14 +1,20 @@
 """What one session's hook processes tell each other, such as the calls not yet on record."""
 
+from __future__ import annotations
+
 import fcntl
 import json
 import os
 import sys
 import time
-from typing import Any, NamedTuple, Self
 
-from fuseone.client.answers import Body
 from fuseone.client.local import state_folder
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Self
+
+    from fuseone.client.answers import Body
 
 # The same function as hashlib's, whose import loads OpenSSL.
 sha256 = __import__("_sha2" if sys.version_info >= (3, 12) else "_sha256").sha256
@@ -16,16 +22,29 @@ sha256 = __import__("_sha2" if sys.version_info >= (3, 12) else "_sha256").sha25
 _KEPT_S = 90 * 86_400
 
 
-class Entry(NamedTuple):
+class Entry:
     """A call that Claude Code was let go on with."""
 
-    use: str  # Claude Code's id for it
-    run: str
-    call: str  # the id of the question; empty where the Gate was never asked
-    transcript: str | None
-    offset: int  # the transcript's size when it was asked about
-    prompt: Body | None = None  # where the user was asked: the question, approval and scope
-    report: Body | None = None  # what became of it, once that is known
+    def __init__(
+        self,
+        use: str,
+        run: str,
+        call: str,
+        transcript: str | None,
+        offset: int,
+        prompt: Body | None = None,
+        report: Body | None = None,
+    ) -> None:
+        self.use = use  # Claude Code's id for it
+        self.run = run
+        self.call = call  # the id of the question; empty where the Gate was never asked
+        self.transcript = transcript
+        self.offset = offset  # the transcript's size when it was asked about
+        self.prompt = prompt  # where the user was asked: the question, approval and scope
+        self.report = report  # what became of it, once that is known
+
+    def but(self, **changes: Any) -> Entry:
+        return Entry(**vars(self) | changes)
 
 
 def digest(*parts: str) -> str:
@@ -69,7 +88,7 @@ class Journal:
         os.makedirs(self._folder, 0o700, exist_ok=True)
 
     def write(self, entry: Entry) -> None:
-        write_json(self._path(entry.use, "open"), entry._asdict())
+        write_json(self._path(entry.use, "open"), vars(entry))
 
     def find(self, use: str) -> Entry | None:
         return _entry(self._path(use, "open"))

@@ -4,14 +4,18 @@ Claude Code runs the tool after any failure but exit code 2, so every way out of
 not an answer is that one.
 """
 
+from __future__ import annotations
+
 import json
 import os
 import signal
 import sys
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
 
+TYPE_CHECKING = False  # `typing` is slow to import
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any, NoReturn
+
     from fuseone.client.hook.options import Options
 
 _BLOCK = 2
@@ -35,7 +39,7 @@ def command(args: Sequence[str] | None = None, prog_name: str = "fuseone hook") 
     os._exit(0)  # all is flushed, and tearing the interpreter down takes time
 
 
-def _read_options(words: Sequence[str], prog_name: str) -> "Options":
+def _read_options(words: Sequence[str], prog_name: str) -> Options:
     """Exits after help, an error or a subcommand. argparse is slow to import, so it reads only
     what is not in the form that the settings have."""
     # Imported here, so that a broken installation blocks too.
@@ -68,13 +72,17 @@ def _read_event() -> dict[str, Any]:
     return event
 
 
-def _answer(options: "Options", event: dict[str, Any]) -> None:
+def _answer(options: Options, event: dict[str, Any]) -> None:
+    from fuseone.client.hook import quick
+
+    options.run = options.run or os.environ.get("FUSEONE_RUN")
+    call = os.urandom(12).hex()  # the id of its question, if the event is one
+    if quick.releases(options, event, call):
+        return
     from fuseone.client.errors import GateUnavailableError
-    from fuseone.client.hook.credentials import connect
     from fuseone.client.hook.session import Session
 
-    options = options._replace(run=options.run or os.environ.get("FUSEONE_RUN"))
-    session = Session(connect(options.url, options.timeout / 2), options, event)
+    session = Session(options, event, call)
     try:
         output = session.answer()
     except GateUnavailableError as error:

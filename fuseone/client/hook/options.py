@@ -1,25 +1,37 @@
 """The options with which Claude Code starts the hook."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
 
 MAX_TIMEOUT_S = 600
 SCOPES = ("tool", "call")
 
 
-class Options(NamedTuple):
-    agent: str
+class Options:
+    """The class holds the defaults."""
+
+    NAMES = ("agent", "run", "scope", "timeout", "url", "trial", "no_usage")
+
+    agent = ""
     run: str | None = None
-    scope: str = "tool"
+    scope = "tool"
     timeout: float = 10
     url: str | None = None
-    trial: bool = False
-    no_usage: bool = False
+    trial = False
+    no_usage = False
+
+    def __init__(self, given: dict[str, Any]) -> None:
+        vars(self).update({name: given[name] for name in self.NAMES if name in given})
 
     def as_words(self) -> list[str]:
         words = []
-        for name, value in self._asdict().items():
-            if value != self._field_defaults.get(name):
+        for name in self.NAMES:
+            if (value := getattr(self, name)) != getattr(Options, name):
                 words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
         return words
 
@@ -44,7 +56,7 @@ def from_words(words: Sequence[str]) -> Options | None:
     if any(str(value).startswith("-") for value in given.values()):
         return None
     try:
-        options = Options(**given | {"timeout": seconds(given.get("timeout", "10"))})
-    except (TypeError, ValueError):
+        options = Options(given | {"timeout": seconds(given.get("timeout", "10"))})
+    except ValueError:
         return None
-    return options if options.scope in SCOPES else None
+    return options if options.agent and options.scope in SCOPES else None

@@ -10,7 +10,7 @@ from typing import Any
 
 from fuseone.client.answers import Body
 from fuseone.client.hook.journal import Entry
-from fuseone.client.hook.transcripts import blocks_of, rows
+from fuseone.client.hook.transcripts import result_of
 from fuseone.client.reports import failure
 
 DECLINED = "declined"
@@ -41,14 +41,12 @@ def reported(event: Body) -> Body:
 
 def transcribed(entry: Entry) -> Body | None:
     """The report for a call whose end only the transcript shows, if it does yet."""
-    for row, _ in rows(entry.transcript, entry.offset, entry.use.encode()):
-        for block in blocks_of(row):
-            if block.get("type") == "tool_result" and block.get("tool_use_id") == entry.use:
-                content = block.get("content")
-                if block.get("is_error"):
-                    return _failure_in(row, _text(content))
-                return {"result": content, "converted": True}
-    return None
+    if not (ending := result_of(entry)):
+        return None
+    row, block = ending
+    if block.get("is_error"):
+        return _failure_in(row, _text(block.get("content")))
+    return {"result": block.get("content"), "converted": True}
 
 
 def _failure_in(row: Body, text: str) -> Body:

@@ -1,28 +1,34 @@
 """What the Gate cannot see of this machine: Claude Code's own folders, and a command's links."""
 
+from __future__ import annotations
+
 import os
-import re
 from itertools import pairwise
 
-from fuseone.client.answers import Body, ToolView
 from fuseone.client.hook.transcripts import session_folder
 from fuseone.client.local import locate, real_places
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from fuseone.client.answers import Body
 
 _MAX_LINKS = 200
 _MAX_NAMES = 500
 _MAX_PATH_LENGTH = 4096
+_MAX_LINE_LENGTH = 16_384
+_AS_WORDS = str.maketrans(";&|<>()=", " " * 8, "\"'\\\0")
 
 
-def local_of(event: Body, tool: ToolView | None, workspace: str | None, *sessions: str) -> Body:
+def local_of(event: Body, tool: Body, workspace: str | None, *sessions: str) -> Body:
     """A call's `local`. `sessions` are this one and those that it was forked from."""
     arguments, base = event["tool_input"], event.get("cwd")
-    local = locate(arguments, tool.paths if tool else (), base, workspace)
-    if tool and tool.folders:
+    local = locate(arguments, tool.get("paths", ()), base, workspace)
+    if tool.get("folders"):
         known, text = _folders(event, workspace, sessions), repr(arguments) + str(base)
         # Nearly all calls stay in the project, and `local` is stored with each one.
-        named = {name: [at for at in known.get(name, ()) if at in text] for name in tool.folders}
+        named = {name: [at for at in known.get(name, ()) if at in text] for name in tool["folders"]}
         local["folders"] = {name: _spellings(found) for name, found in named.items() if found}
-    line = arguments.get(tool.shell) if tool and tool.shell else None
+    line = arguments.get(tool.get("shell"))
     if isinstance(line, str) and isinstance(base, str):
         local["links"] = _links(line, base, workspace)
         if "grep" in line or "rg " in line or "diff " in line:
@@ -34,7 +40,7 @@ def _folders(event: Body, workspace: str | None, sessions: tuple[str, ...]) -> d
     """Other sessions' outputs are left out, since they may hold what this one has not read."""
     config = os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
     project = os.path.dirname(session_folder(event) or "")
-    names = {os.path.basename(project), re.sub("[^A-Za-z0-9]", "-", workspace or "")} - {""}
+    names = {os.path.basename(project), _folder_name(workspace or "")} - {""}
     temporary = {os.environ.get(name) or "/tmp" for name in ("CLAUDE_CODE_TMPDIR", "TMPDIR")}
     scratch = [
         f"{root}/claude-{os.getuid()}/{name}"
@@ -55,13 +61,17 @@ def _folders(event: Body, workspace: str | None, sessions: tuple[str, ...]) -> d
     }
 
 
+def _folder_name(project: str) -> str:
+    return "".join(each if each.isascii() and each.isalnum() else "-" for each in project)
+
+
 def _spellings(folders: list[str]) -> list[str]:
     return sorted({*folders, *map(os.path.realpath, folders)})
 
 
 def _links(line: str, base: str, workspace: str | None) -> dict[str, str]:
     """Where each word leads that, read as a path, passes through a symbolic link."""
-    words = re.findall(r"""[^\s;&|<>()=]+""", re.sub(r"""["'\\\0]""", "", line[:16_384]))
+    words = line[:_MAX_LINE_LENGTH].translate(_AS_WORDS).split()
     entered = [after for word, after in pairwise(words) if word in ("cd", "-C")]
     bases = [base, *(os.path.join(base, folder) for folder in entered[:4])]
     links = {}

@@ -1,19 +1,26 @@
 """One Claude Code event, answered. What only some events need is imported when they come."""
 
-import os
 import re
+import time
 
 from fuseone.client.answers import AgentView, Approval, Body, RunView, ToolView, read_decision
-from fuseone.client.connection import Connection, fresh_id, route
+from fuseone.client.connection import Connection, route
 from fuseone.client.decision import Decision
 from fuseone.client.errors import FuseOneError, GateUnavailableError, RequestError, refusal
+from fuseone.client.hook.credentials import find_gate
 from fuseone.client.hook.journal import Entry, Journal, digest, forget_old_sessions
 from fuseone.client.hook.options import Options
 from fuseone.client.hook.outcomes import reported
-from fuseone.client.hook.places import local_of
+from fuseone.client.hook.questions import (
+    INLINE,
+    QUESTIONS,
+    SCHEDULERS,
+    entry_for,
+    question_for,
+    workspace_of,
+)
 from fuseone.client.hook.recording import UnreleasedError, record_unreleased, settle
 from fuseone.client.hook.transcripts import (
-    participant,
     size_of,
     subagent_transcripts,
     transcript_of,
@@ -21,11 +28,7 @@ from fuseone.client.hook.transcripts import (
 from fuseone.client.reports import failure
 
 ENDINGS = ("PostToolUse", "PostToolUseFailure", "PermissionDenied")
-INLINE = "PreSkillShellCommand"
-QUESTIONS = ("PreToolUse", INLINE)
 _PAUSES = ("Stop", "SubagentStop")
-_UNATTENDED_MODES = ("bypassPermissions", "dontAsk")
-_SCHEDULERS = ("CronCreate", "ScheduleWakeup")
 _INLINE_RESULT = {"result": "The output went into the skill's text, unseen.", "converted": True}
 
 
@@ -45,11 +48,12 @@ def _run_of(session: str) -> str:
 
 
 class Session:
-    def __init__(self, connection: Connection, options: Options, event: Body) -> None:
+    def __init__(self, options: Options, event: Body, call: str) -> None:
+        connection = Connection(*find_gate(options.url), options.timeout / 2)
         self._id, self._name = _text(event, "session_id"), _text(event, "hook_event_name")
         self._connection, self._options, self._event = connection, options, event
         self._run = options.run or _run_of(self._id)
-        self._workspace = os.environ.get("CLAUDE_PROJECT_DIR") or event.get("cwd")
+        self._workspace, self._call_id = workspace_of(event), call
         self._journal = Journal(connection.url, self._id)
 
     def answer(self) -> Body | None:
@@ -102,7 +106,8 @@ class Session:
 
         self._join()
         agent = describe_agent(self._connection, self._options.agent, self._run)
-        self._journal.note("agent", {"whose": whose, "view": agent.raw})
+        calls = self._connection.spelled_out(route("runs", self._run, "calls"))
+        self._journal.note("agent", {"whose": whose, "view": agent.raw, "calls": calls})
         if self._options.trial:
             self._last_seen().note("monitor", agent.monitor)
         return agent
@@ -116,7 +121,10 @@ class Session:
         from fuseone.client.hook import history
 
         began = self._journal.recall("began")
-        origins = history.origins_in(self._event.get("transcript_path"), self._id)
+        transcript, patience = self._event.get("transcript_path"), time.monotonic() + 1
+        while began == "fork" and not size_of(transcript) and time.monotonic() < patience:
+            time.sleep(0.02)
+        origins = history.origins_in(transcript, self._id)
         runs = {origin: self._options.run or _run_of(origin) for origin in origins}
         if not all(history.is_clean(self._connection, *each) for each in runs.items()):
             history.taint(self._connection, self._run, {"forked_from": origins})
@@ -130,25 +138,23 @@ class Session:
         tool, arguments = _text(event, "tool_name"), event.get("tool_input")
         if not isinstance(arguments, dict):
             raise FuseOneError("the event's 'tool_input' is not an object")
-        if tool in _SCHEDULERS:
+        if tool in SCHEDULERS:
             from fuseone.client.hook.prompts import note_scheduled
 
             note_scheduled(str(arguments.get("prompt", "")))
-        transcript = transcript_of(event)
-        use = _text(event, "tool_use_id")
-        entry = Entry(use, self._run, fresh_id(), transcript, size_of(transcript))
-        agent = self._agent()
-        local = local_of(event, agent.tool(tool), self._workspace, self._id, *self._origins())
-        question: Body = {"tool": tool, "arguments": arguments, "local": local}
-        if subagent := event.get("agent_id"):
-            question["participant"] = participant(subagent)
-        attended = not inline and event.get("permission_mode") not in _UNATTENDED_MODES
-        if agent.self_approval and attended:
-            question["prompts"] = True
+        _text(event, "tool_use_id")
+        entry, agent = entry_for(event, self._run, self._call_id), self._agent()
+        view = agent.tool(tool)
+        question = question_for(
+            event, view.raw if view else {}, agent.self_approval, self._origins()
+        )
         decision = self._decide(entry, question)
         if decision.releases:
             # No event follows a skill's inline command.
-            self._journal.write(entry._replace(report=_INLINE_RESULT) if inline else entry)
+            self._journal.write(entry.but(report=_INLINE_RESULT) if inline else entry)
+            if decision.tell and not inline:
+                told = {"hookEventName": self._name, "additionalContext": decision.reason}
+                return {"hookSpecificOutput": told}
             return None
         if decision.verdict == "ask" and decision.raw.get("prompted"):
             return self._prompt(entry, question, decision, agent)
@@ -169,7 +175,7 @@ class Session:
         except GateUnavailableError:
             # The lost answer may have been `allow`. The next event gives that release back.
             unused = failure("not_run", "The Gate's answer was lost.", no_effect=True)
-            self._journal.write(entry._replace(use=entry.call, report=unused))
+            self._journal.write(entry.but(use=entry.call, report=unused))
             raise
 
     def _stop(self, decision: Decision) -> Body:
@@ -184,7 +190,7 @@ class Session:
         approval = Approval.read(self._connection.get(route("approvals", str(decision.approval))))
         scope = self._options.scope if self._options.scope in approval.scopes else "call"
         prompt = {"question": question, "approval": approval.id, "scope": scope}
-        self._journal.write(entry._replace(prompt=prompt))
+        self._journal.write(entry.but(prompt=prompt))
         reason = f"FuseOne: {decision.reason}"
         if scope == "tool":
             covered = _in_group(agent.tool(question["tool"]), agent) or [question["tool"]]
@@ -198,7 +204,7 @@ class Session:
         use, report = _text(self._event, "tool_use_id"), reported(self._event)
         if entry := self._journal.find(use):
             # On disk before anything can fail, so that an outage only delays the record.
-            self._journal.write(entry._replace(report=report))
+            self._journal.write(entry.but(report=report))
         elif not (self._journal.is_closed(use) or report.get("error", {}).get("no_effect")):
             self._join()
             record_unreleased(self._connection, self._run, self._call(), report)
@@ -254,13 +260,13 @@ class Session:
         if not self._options.trial or self._last_seen().recall("monitor") is False:
             return False
         if self._name in QUESTIONS:
-            transcript, use = transcript_of(self._event), _text(self._event, "tool_use_id")
-            entry = Entry(use, self._run, "", transcript, size_of(transcript))
+            entry = entry_for(self._event, self._run, "")
             report = _INLINE_RESULT if self._name == INLINE else None
-            self._journal.write(entry._replace(prompt={"question": self._call()}, report=report))
+            self._journal.write(entry.but(prompt={"question": self._call()}, report=report))
         return True
 
 
 def _in_group(tool: ToolView | None, agent: AgentView) -> list[str]:
-    group = tool and tool.approval_group
-    return [name for name, each in agent.tools.items() if group and each.approval_group == group]
+    groups = {name: each.raw.get("approval_group") for name, each in agent.tools.items()}
+    group = tool and tool.raw.get("approval_group")
+    return [name for name in groups if group and groups[name] == group]

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fuseone.client.answers import Body
+from fuseone.client.connection import Connection
 from fuseone.client.errors import FuseOneError
 from fuseone.client.hook import settings
-from fuseone.client.hook.credentials import connect
+from fuseone.client.hook.credentials import find_gate
 from fuseone.client.hook.journal import unsent_results
 from fuseone.client.hook.options import Options, from_words
 from fuseone.client.joining import describe_agent
@@ -66,7 +67,7 @@ def _coverage(entries: list[tuple[str, Body, Body]]) -> Iterator[Finding]:
 
 def _gate(options: Options) -> Iterator[Finding]:
     try:
-        connection = connect(options.url, options.timeout / 2)
+        connection = Connection(*find_gate(options.url), options.timeout / 2)
         agent = describe_agent(connection, options.agent, None)
     except FuseOneError as error:
         yield Finding(False, f"The Gate cannot be asked: {error}.")

@@ -1,10 +1,16 @@
 """Claude Code's transcripts: one JSON row a line. The format is not a published one."""
 
+from __future__ import annotations
+
 import json
 import os
-from collections.abc import Iterator
 
-from fuseone.client.answers import Body
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from fuseone.client.answers import Body
+    from fuseone.client.hook.journal import Entry
 
 
 def session_folder(event: Body) -> str | None:
@@ -60,6 +66,15 @@ def message_of(row: Body) -> Body:
 def blocks_of(row: Body) -> list[Body]:
     content = message_of(row).get("content")
     return [each for each in content if isinstance(each, dict)] if isinstance(content, list) else []
+
+
+def result_of(entry: Entry) -> tuple[Body, Body] | None:
+    """The row, and the block in it, that end a call."""
+    for row, _ in rows(entry.transcript, entry.offset, entry.use.encode()):
+        for block in blocks_of(row):
+            if block.get("type") == "tool_result" and block.get("tool_use_id") == entry.use:
+                return row, block
+    return None
 
 
 def origin_of(row: Body, session: str) -> str | None:
