@@ -91,7 +91,7 @@ class Schema:
         """Takes over `schema`. Raises ValueError where it cannot be used."""
         _compile(schema)  # as its author wrote it, for the errors
         self.arguments = frozenset(schema.get("properties", ()))
-        self._required = schema.get("required", ())
+        self._required: list[str] = schema.get("required", [])
         parts = list(_subschemas(schema))
         self._branches = any(not _BRANCHING.isdisjoint(part) for part in parts)
         _meter_references(schema, parts)

@@ -136,7 +136,7 @@ def test_a_policy_test_agrees_with_the_service(site, tmp_path, story):
 def test_a_recursive_schema_is_answered_in_the_service_and_in_replay(site):
     run, where = Run.start(site.admin, "bot"), 7
     for _ in range(40):
-        where = {"op": "not", "of": [where]}
+        where = {"of": [where], "op": "not"}
 
     decision = run.ask("filter", {"where": where})
 
