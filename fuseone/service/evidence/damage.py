@@ -5,7 +5,7 @@ from datetime import datetime
 
 from fuseone.gate.errors import ConflictError
 from fuseone.service.core import Service
-from fuseone.store.audit.steps import CheckedStep, Span, read_spans
+from fuseone.store.log.checked_steps import CheckedStep, Span, read_spans
 from fuseone.store.queries.damage import forget_broken, note_broken
 from fuseone.store.queries.steps import Place
 from fuseone.trail.acts import INSTALLATION

@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator
 from fuseone.service.core import Service
 from fuseone.service.evidence.damage import note_damage
 from fuseone.service.reports.spreadsheets import csv_rows
-from fuseone.store.audit.steps import CheckedStep
 from fuseone.store.log.bundles import Advance
+from fuseone.store.log.checked_steps import CheckedStep
 from fuseone.trail.acts import ExportMade
 from fuseone.trail.kinds import GateDecided, RunStarted
 from fuseone.trail.seal import Step, to_time

@@ -83,7 +83,8 @@ async def add_outside(service: Service, who: Caller, views: Sequence[ApprovalVie
     origins = {id: path[-1] for id, path in paths.items() if path}
     refs = await _contents_of(service, list(origins.values()))
     for view in wanted:
-        view.outside = (origin := origins.get(view.run)) and refs.get((origin.run, origin.seq))
+        origin = origins.get(view.run)
+        view.outside = refs.get((origin.run, origin.seq)) if origin else None
 
 
 async def latest_outside(
@@ -100,7 +101,9 @@ async def latest_outside(
 
 async def _contents_of(service: Service, steps: list[Step]) -> dict[tuple[str, int], str | None]:
     """A tool taints its run when it is released, so its content is in a later step."""
-    refs = {(s.run, s.seq): (found := _outside_content(s.data)) and found.ref for s in steps}
+    refs = {
+        (s.run, s.seq): found.ref if (found := _outside_content(s.data)) else None for s in steps
+    }
     calls = [(s.run, s.data.id) for s in steps if isinstance(s.data, kinds.ToolCalled)]
     for question, state in await read_facts(service.reports, Question, calls) if calls else ():
         refs[state.id, question.released or 0] = question.result

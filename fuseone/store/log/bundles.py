@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import msgspec
 from psycopg.rows import TupleRow
 
-from fuseone.store.audit.steps import CheckedStep, walk_runs
 from fuseone.store.database import Connection, fetch
 from fuseone.store.keys import Keys
 from fuseone.store.log import tree
+from fuseone.store.log.checked_steps import CheckedStep, walk_runs
 from fuseone.store.log.walking import EVERY_RUN, SOME_RUNS, Items, pages, steps_query
 from fuseone.trail.acts import INSTALLATION
 from fuseone.trail.log import Span

@@ -87,7 +87,7 @@ async def decided_approvals(
     source: Source, who: Viewer, run: str | None, agent: str | None, after: Place | None, limit: int
 ) -> list[Place]:
     """Newest first."""
-    key = literal(fact_key(Approval, "")).concat(func.cast(NotableRow.seq, Text))
+    key = literal(fact_key(Approval, "")).concat(func.cast(col(NotableRow.seq), Text))
     found = pick(NotableRow.run_id, NotableRow.seq).where(
         NotableRow.kind == ApprovalRequested.kind,
         RunRow.id == NotableRow.run_id,
