@@ -155,6 +155,7 @@ async def serving(settings: Settings, listener: socket.socket) -> AsyncIterator[
             handler_cancellation=True,
             access_log=None,
             logger=quiet,
+            keepalive_timeout=75,
             max_field_size=64 * 1024,
         )
         runner = web.ServerRunner(server, shutdown_timeout=DRAIN_S / 2)  # it waits twice

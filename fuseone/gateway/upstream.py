@@ -43,6 +43,10 @@ class Upstream:
         self._session, self.provider = session, settings.providers[api]
         self._method, self._query = request.method, request.rel_url.raw_query_string
         self._headers = passed_on(request.headers)
+        self._headers["accept-encoding"] = (
+            "identity"  # a compressor would hold a stream's text back
+        )
+        self._headers.setdefault("content-type", "application/json")
         self._keys = [
             value.split()[-1]
             for name in _KEY_HEADERS
@@ -94,6 +98,7 @@ class Upstream:
                 allow_redirects=False,
                 proxy=self.provider.proxy,
             ) as response:
+                self._headers.popall("idempotency-key", None)  # a further turn is another request
                 self.response_headers = passed_on(response.headers)
                 if response.status >= 300:
                     raise _refusal(response.status, await read_whole(response))

@@ -377,3 +377,31 @@ def test_erasing_a_calls_arguments_reaches_the_stored_answer(site, talk, script)
     eventually(lambda: len(run.steps("content_erased")) == 2)
     assert {step["data"]["ref"] for step in run.steps("content_erased")} == {arguments, answer}
     assert site.opened({"ref": kept}) and "eve@" not in chat.post().text
+
+
+def test_a_piece_of_another_conversation_brings_its_labels_and_writes(site, talk, script):
+    script(Reply(calls=[Call("send", EVE), Call("secrets")]), LOOK, SEND)
+    other, chat = talk().send().results(), talk().send().results()
+    chat.history[1:1] = other.history[1:]
+
+    assert chat.send().calls == []
+    assert site.decisions(chat.run)[-1] == ("send", "skip", "outcome_unknown")
+    assert site.run(chat.run).get()["labels"] == ["secrets"]
+
+
+def test_a_retry_of_an_answer_that_waits_strands_none_of_its_calls(site, talk, script):
+    both = Reply(calls=[Call("send", EVE), Call("publish")])
+    script(LOOK, both, both)
+    chat = talk().send().results()
+    site.gateway.restart(wait_s=30)
+    with ThreadPoolExecutor(2) as pool:
+        earlier = pool.submit(chat.post)
+        eventually(lambda: site.pending(chat.run))
+        later = pool.submit(chat.post)
+        eventually(lambda: len(site.decisions(chat.run)) == 5)
+        site.answer(chat.run)
+
+    assert earlier.result().json()["error"]["code"] == "superseded"
+    assert chat.take(later.result()).tools == ["send", "publish"]
+    taken_back = [step["data"].get("error") for step in site.run(chat.run).steps("tool_answered")]
+    assert taken_back == [None, {"code": "withheld", "no_effect": True}]

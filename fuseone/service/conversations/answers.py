@@ -10,27 +10,28 @@ from msgspec.structs import replace as changed
 from fuseone.gate.commands import asking, reporting, steering
 from fuseone.gate.draft import Draft
 from fuseone.gate.errors import InvalidError
-from fuseone.gate.requests import AskCall, CallResult, Message, ToolError
+from fuseone.gate.requests import AskCall, Message
 from fuseone.gate.state import Question
 from fuseone.gate.views import DecisionView
 from fuseone.service.callers import Caller
+from fuseone.service.conversations.catching_up import withhold
 from fuseone.service.conversations.messages import ProposedCall, TurnAnswer, TurnAnswerView
 from fuseone.service.conversations.places import Places, identity
 from fuseone.service.conversations.stages import Stage, commit_stages
 from fuseone.service.core import Service, visible_run, world_of
 from fuseone.service.runs.calls import (
+    counts_across_runs,
     describe_decision,
     judge_call,
     warn_of_unpriced,
     world_for_deciding,
 )
-from fuseone.store.append.histories import Kind, Row, add_places, find_places
+from fuseone.store.append.histories import Row, add_places, find_places
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.trail.kinds import ToolsOffered
 from fuseone.trail.values import STRICT, Json, nests_too_deep
 
 _TOOL_NAME = re.compile(r"[A-Za-z0-9_@][A-Za-z0-9_$@.:/+-]{0,127}")
-_WITHHELD = CallResult(error=ToolError(code="withheld", no_effect=True))
 
 
 @dataclass(frozen=True)
@@ -97,9 +98,7 @@ async def _record(answer: _Answer, work: UnitOfWork, progress: _Progress) -> _Pr
             step = run.seal(ToolsOffered(run.keep("tools", given.tools)))
             digest = answer.places(work, run).of_name(f"tools {given.tools_digest}")
             await add_places(work, [Row(digest, run.state.id, step, "tools")])
-    run.facts.prefetch(Question, given.withheld)
-    for call in given.withheld:
-        reporting.report_call(run, call, _WITHHELD, world)
+    withhold(run, given.withheld, world)
     unpriced = "unpriced_model" in run.state.warnings and not warned
     return _Progress(
         malformed=_malformed(given, run), superseded=superseded, newly_unpriced=unpriced
@@ -109,7 +108,7 @@ async def _record(answer: _Answer, work: UnitOfWork, progress: _Progress) -> _Pr
 async def _is_superseded(answer: _Answer, work: UnitOfWork, run: Draft) -> bool:
     """An agent that has sent its request again has given up on this answer."""
     turn, position = run.facts.find(Question, answer.turn), answer.given.position or 0
-    if turn and turn.step == position and turn.released == run.state.seq:
+    if turn and turn.step == position and turn.released == run.base.seq:
         return False
     digest = answer.places(work, run).exact(len(answer.given.history))
     latest = await find_places(work, [digest], run.state.id, 1)
@@ -161,16 +160,30 @@ async def _decide(
 
 async def _remember(answer: _Answer, work: UnitOfWork, progress: _Progress) -> _Progress:
     given, run = answer.given, await visible_run(work, answer.who, answer.run)
-    if not (given.answer and progress.all_allowed and run.digests):
+    if not (given.answer and run.digests):
         return progress
-    places, start = answer.places(work, run, given.answer), len(given.history)
-    anchors = [digest for _, digest in places.anchors(start, len(places.names))]
-    digests = [places.exact(len(places.names)), *anchors, *map(places.of_name, given.aliases)]
-    kind: Kind = "notice" if given.notice else "answer"
-    calls = " ".join(f"{call.name} {call.id}" for call in given.calls) or None
-    row = Row("", run.state.id, run.state.seq, kind, given.position, answer.turn, calls)
-    row.recall = given.recall or None
-    rows = [changed(row, digest=digest) for digest in dict.fromkeys(digests)]
-    rows[0].items = " ".join(map(identity, given.answer + given.aliases))
-    await add_places(work, rows)
+    released = [given.calls[n] for n, each in progress.decisions.items() if each.verdict == "allow"]
+    released.sort(key=given.calls.index)
+    calls = " ".join(f"{call.name} {call.id}" for call in released) or None
+    row = Row("", run.state.id, run.state.seq, "held", given.position, answer.turn, calls)
+    places = answer.places(work, run, given.answer)
+    # Where the calls took several commits, the request may have come again in between.
+    if released and counts_across_runs(work.latest) and await _is_superseded(answer, work, run):
+        withhold(run, [call.id for call in released], await world_of(work, answer.who, run))
+        return replace(progress, superseded=True)
+    if progress.all_allowed:
+        await add_places(work, _rows(given, places, row))
+    elif released:
+        await add_places(work, [changed(row, digest=places.of_name(f"held {answer.turn}"))])
     return progress
+
+
+def _rows(given: TurnAnswer, places: Places, row: Row) -> list[Row]:
+    """One for each way in which a later request may point to the answer."""
+    total = len(places.names)
+    anchors = [digest for _, digest in places.anchors(len(given.history), total)]
+    digests = dict.fromkeys([places.exact(total), *anchors, *map(places.of_name, given.aliases)])
+    row = changed(row, kind="notice" if given.notice else "answer", recall=given.recall or None)
+    rows = [changed(row, digest=digest) for digest in digests]
+    rows[0].items = " ".join(map(identity, given.answer + given.aliases))
+    return rows

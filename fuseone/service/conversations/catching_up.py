@@ -30,6 +30,7 @@ _KINDS = {
     REFERENCE: "reference",
     PROVIDER_TOOL: "provider_tool",
 }
+_WITHHELD = CallResult(error=ToolError(code="withheld", no_effect=True))
 
 
 @dataclass
@@ -69,8 +70,21 @@ def _awaited(answers: Sequence[Place], world: World) -> list[tuple[str | None, D
     places = {(place.run, place.step): place for place in reversed(answers)}.values()
     calls = [(name, world.runs[place.run], id) for place in places for name, id in calls_of(place)]
     for _, run, id in calls:
-        run.facts.get(Question, id)  # so that those not at hand are loaded together
+        run.facts.prefetch(Question, [id])
     return [(name, run, id) for name, run, id in calls if not run.facts.need(Question, id).reports]
+
+
+def take_back_held_calls(run: Draft, requests: Sequence[Place], world: World) -> None:
+    """The agent has asked again while an answer to one of these requests waited for a person. It
+    can no longer get that answer, and the gateway that held it may be gone."""
+    held = [place.reply for place in requests if place.reply and place.reply.kind == "held"]
+    withhold(run, [id for reply in held for _, id in calls_of(reply)], world)
+
+
+def withhold(run: Draft, calls: Sequence[str], world: World) -> None:
+    run.facts.prefetch(Question, calls)
+    for call in calls:
+        reporting.report_call(run, call, _WITHHELD, world)
 
 
 def report_results(news: News, world: World) -> None:

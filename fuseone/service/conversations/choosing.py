@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from fuseone.gate.commands.asking import halt_on
 from fuseone.gate.draft import Draft, World
@@ -38,8 +39,10 @@ def choose(request: NextTurn, match: Match, named: Draft | None, world: World) -
     newest = match.furthest[0]
     run = world.runs[newest.run]
     if match.count == len(request.history or ()) and newest.kind == "request":
-        repeats = [place for place in match.furthest if place.run == newest.run]
-        choice, is_retry = _repeated(request, match, run, repeats, world)
+        by_run = [list(each) for _, each in groupby(match.furthest, lambda place: place.run)]
+        tried = [_repeated(request, match, repeats, world) for repeats in by_run]
+        choice, is_retry = max(tried, key=lambda each: each[1])
+        run = choice.run or run
         goes_on = is_retry or named is not None
     else:
         choice = Choice(run)
@@ -54,10 +57,11 @@ def choose(request: NextTurn, match: Match, named: Draft | None, world: World) -
 
 
 def _repeated(
-    request: NextTurn, match: Match, run: Draft, repeats: list[Place], world: World
+    request: NextTurn, match: Match, repeats: list[Place], world: World
 ) -> tuple[Choice, bool]:
     """Also says whether it is a retry: the run has not gone on since, and no other conversation
     could have sent the same."""
+    run = world.runs[repeats[0].run]
     replies = [place.reply for place in repeats if place.reply]
     answer = next((each for each in replies if each.kind == "answer"), None)
     ids = [id for _, id in calls_of(answer)] if answer else []
@@ -67,7 +71,7 @@ def _repeated(
     untouched = all(call.outcome in ("open", "no_effect") for call in calls)
     is_latest = repeats[0].last_answer <= (answer.step if answer else repeats[0].step)
     # A history that began elsewhere, such as a set of examples, may begin many conversations.
-    waits = bool(calls) or any(each.kind == "notice" for each in replies)
+    waits = bool(calls) or any(each.kind != "answer" for each in replies)
     alone = request.retry or match.answerers == 1 or (match.answerers == 0 and waits)
     return Choice(run, repeats, answer if is_open else None), untouched and is_latest and alone
 

@@ -1,6 +1,6 @@
 """Finding where a request's history left off, and in which runs."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -63,9 +63,19 @@ async def find(work: UnitOfWork, places: Places, run: str | None, tools: str | N
         _take(match, wanted, await find_places(work, wanted, run, MAX_MATCHES + 1), answered)
     if answered and not match.furthest:
         wanted = _anchors(places, max(start - _EARLIER_ANCHORS, 0), start, None)
-        wanted |= _exact(places, range(max(answered - _EARLIER_POSITIONS, 1), answered))
+        earlier = _exact(places, range(max(answered - _EARLIER_POSITIONS, 1), answered))
+        # A first message alone is no match: any number of conversations may have begun with it.
+        wanted |= {digest: each for digest, each in earlier.items() if each.certain}
         _take(match, wanted, await find_places(work, wanted, run, MAX_MATCHES + 1), answered)
     return match
+
+
+async def runs_that_gave(work: UnitOfWork, places: Places, indexes: Collection[int]) -> list[str]:
+    """Where the answers among some of the history's items came from."""
+    anchors = places.anchors(0, places.answered)
+    wanted = [digest for index, digest in anchors if index in indexes][-_EARLIER_ANCHORS:]
+    found = await find_places(work, wanted, None, MAX_MATCHES)
+    return list(dict.fromkeys(place.run for place in found))[:MAX_MATCHES]
 
 
 def _exact(places: Places, counts: Iterable[int]) -> dict[str, _Candidate]:

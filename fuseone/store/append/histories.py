@@ -9,8 +9,15 @@ from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.trail.kinds import ModelProposed
 from fuseone.trail.seal import read_step
 
-# `notice` is an answer that the gateway wrote. `branch` is where a run left another.
-Kind = Literal["request", "answer", "notice", "branch", "session", "tools"]
+Kind = Literal[
+    "request",
+    "answer",
+    "notice",  # an answer that the gateway wrote
+    "held",  # calls that are released, but wait with the rest of their answer
+    "branch",  # the answer at which a run left another
+    "session",
+    "tools",
+]
 
 _STEPS_SEARCHED = 1000
 
@@ -33,7 +40,7 @@ _PLACES = """
         SELECT step, kind, turn, calls FROM histories
         WHERE found.kind = 'request'
             AND run_id = found.run_id AND step >= found.step AND request_step = found.step
-        ORDER BY step LIMIT 1
+        ORDER BY step DESC LIMIT 1
     ) AS reply ON true
 """
 # The lock waits for an erasure that is under way, which would otherwise miss these rows.
