@@ -23,7 +23,7 @@ def operate_existing(operation: Callable[[Service], Awaitable[T]]) -> T:
 
 
 def request_from(kind: type[T], **fields: object) -> T:
-    """Holds a command's options to the limits of the route that does the same."""
+    """Validates a command's options as the API validates the same request."""
     try:
         return msgspec.convert(fields, kind)
     except msgspec.ValidationError as error:

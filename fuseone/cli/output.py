@@ -17,7 +17,7 @@ def print_json(value: object) -> None:
 
 
 def plain(value: object) -> str:
-    """Text that a terminal shows and does not obey."""
+    """Escapes control characters, so that a terminal shows them and does not act on them."""
     text = "" if value is None else str(value)
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 

@@ -18,7 +18,7 @@ from fuseone.store.queries.damage import broken_runs
 
 def may_approve(who: Caller, approval: ApprovalView, run: Draft) -> bool:
     counted = any(vote.by == who.id for vote in approval.answers)
-    return offers(who, run).vouch and not counted and not why_not(approval.needs, who.groups)
+    return offers(who, run).approve and not counted and not why_not(approval.needs, who.groups)
 
 
 async def for_cards(

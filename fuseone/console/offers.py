@@ -11,7 +11,7 @@ from fuseone.service.runs.lifecycle import INTEGRATOR_RESUMES, require_approver
 @dataclass(frozen=True)
 class Offers:
     answer: bool  # refuse an approval, or record an outcome
-    vouch: bool  # approve, raise a ceiling or grant a root, which a run's starter may not
+    approve: bool  # approve, raise a ceiling or grant a root, which a run's starter may not
     resume: bool
     retry: bool
     cancel: bool
@@ -24,15 +24,15 @@ def offers(who: Caller, run: Draft) -> Offers:
     code = state.stop.code if state.stop and not state.ended else None
     drives = who.has("integrator", "approver")
     answers = drives and _stands_for_approver(who, run)
-    vouches = answers and (run.agent.self_approval or who.id not in state.starters)
-    barred = code == "spend_refused" and not vouches  # going on would be to spend more
+    approves = answers and (run.agent.self_approval or who.id not in state.starters)
+    barred = code == "spend_refused" and not approves  # going on would be to spend more
     return Offers(
         answer=answers,
-        vouch=vouches,
+        approve=approves,
         resume=code not in (None, "continuations_used")
         and not barred
         and (answers or (drives and code in INTEGRATOR_RESUMES)),
-        retry=vouches and code == "continuations_used",
+        retry=approves and code == "continuations_used",
         cancel=drives and not state.ended,
         succeed=drives and not (state.successor or state.erased or barred),
         correct=not state.erased,

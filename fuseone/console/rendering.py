@@ -42,7 +42,7 @@ _templates.globals.update(
 )
 
 
-_turn = asyncio.Lock()
+_one_at_a_time = asyncio.Lock()
 _compiled: set[str] = set()
 
 
@@ -51,25 +51,25 @@ def render(template: str, status: int = 200, **context: object) -> Response[str]
 
 
 class _Page(Response[str]):
-    """Its template is filled as it is about to be sent, where that can give way to the Gate."""
+    """Its template is rendered just before it is sent, where that can yield to the Gate."""
 
     def __init__(self, template: str, status: int, context: dict[str, object]) -> None:
         super().__init__("", status_code=status, media_type=MediaType.HTML)
         self._template, self._context = template, context
 
     def to_asgi_response(self, *arguments: Any, **options: Any) -> Any:
-        once_filled = partial(super().to_asgi_response, *arguments, **options)
+        once_rendered = partial(super().to_asgi_response, *arguments, **options)
 
         async def respond(scope: Scope, receive: Receive, send: Send) -> None:
-            async with _turn:
-                self.content = await _fill(self._template, self._context)
-            await once_filled()(scope, receive, send)
+            async with _one_at_a_time:
+                self.content = await _render_in_slices(self._template, self._context)
+            await once_rendered()(scope, receive, send)
 
         return respond
 
 
-async def _fill(name: str, context: dict[str, object]) -> str:
-    """Pages share the Gate's thread, so they are filled one at a time and in short slices.
+async def _render_in_slices(name: str, context: dict[str, object]) -> str:
+    """Pages share the Gate's thread, so they are rendered one at a time and in short slices.
 
     A slice can end only outside macros, so a long loop belongs in a block or an included file.
     """
@@ -77,10 +77,10 @@ async def _fill(name: str, context: dict[str, object]) -> str:
         page = await asyncio.to_thread(lambda: _templates.get_template(name).render(context))
         _compiled.add(name)
         return page
-    pieces, give_way_at = [], perf_counter() + SLICE_S
+    pieces, yield_at = [], perf_counter() + SLICE_S
     for piece in _templates.get_template(name).generate(context):
         pieces.append(piece)
-        if perf_counter() > give_way_at:
+        if perf_counter() > yield_at:
             await asyncio.sleep(0)
-            give_way_at = perf_counter() + SLICE_S
+            yield_at = perf_counter() + SLICE_S
     return "".join(pieces)

@@ -1,4 +1,4 @@
-"""Opened content, cut to what a page can bear. What is left out is always said to be."""
+"""Opened content, shortened to fit a page. The page always says when something is left out."""
 
 import json
 from contextlib import suppress

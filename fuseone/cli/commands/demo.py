@@ -54,7 +54,7 @@ def command(context: click.Context, port: int, gateway: bool) -> None:
     failed = threading.Event()
     with TemporaryDirectory(prefix="fuseone-demo-") as folder:
         arguments = (f"http://127.0.0.1:{port}", Shop(Path(folder)), failed)
-        threading.Thread(target=_beside_the_server, args=arguments, daemon=True).start()
+        threading.Thread(target=_play_when_ready, args=arguments, daemon=True).start()
         try:
             context.invoke(serve.command, port=port)
         finally:
@@ -73,7 +73,7 @@ def _use_own_pack() -> None:
         os.environ["FUSEONE_POLICIES"] = str(own)
 
 
-def _beside_the_server(url: str, shop: Shop, failed: threading.Event) -> None:
+def _play_when_ready(url: str, shop: Shop, failed: threading.Event) -> None:
     try:
         _await_ready(url)
         _show(url, shop)
@@ -99,7 +99,7 @@ def _await_ready(url: str) -> None:
 
 
 def _show(url: str, shop: Shop) -> None:
-    token, link, data = operate(_admit)
+    token, link, data = operate(_make_credentials)
     gate = Gate(url, token, timeout_s=60)
     click.echo("\nA scripted support agent ran real tools through the Gate. No model was called.\n")
     for script in SCRIPTS:
@@ -121,7 +121,7 @@ def _show(url: str, shop: Shop) -> None:
     )
 
 
-async def _admit(service: Service) -> tuple[str, str, Path]:
+async def _make_credentials(service: Service) -> tuple[str, str, Path]:
     """The agent and the person are two principals, since nobody may approve their own run."""
     agent = NewToken(name="demo-agent", roles=("integrator",), agents=(AGENT,), expires_in_s=_DAY_S)
     made = await create_token(service, OPERATOR, agent)

@@ -159,7 +159,7 @@ def steps(run: str, as_json: bool) -> None:
 
 
 def _brief(data: Document) -> str:
-    """Content by its ref, and no digests: they mean nothing to the eye."""
+    """Shows content by its ref, and leaves out digests, which a person cannot read."""
     digests = {"policy", "identity", "request", "report", "sameness", "vouches", "workspace"}
     shown = {
         name: value.get("ref", value) if isinstance(value, dict) else value

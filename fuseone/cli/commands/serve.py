@@ -61,7 +61,7 @@ def command(host: str, port: int, workers: int) -> None:
 
 
 def _require_free(host: str, port: int) -> None:
-    """Found out before this start can put its pack in force for a server that is already up."""
+    """Checked first, so that a second start does not change the policy of a running server."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         socket.create_server((host, port), family=family).close()

@@ -57,7 +57,7 @@ def command(
         click.echo(f"Cosigning as {signer.key}")
         witness = Witness(Remote(http, keys), kept, signer)
         while True:
-            # Leave to pass a restore is for the one that its user has heard of, not for later ones.
+            # Permission to accept a restore covers the one that the user knows of, no later one.
             accept_restore &= not _look(witness, once, accept_restore)
             if once:
                 return

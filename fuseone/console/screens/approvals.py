@@ -23,7 +23,7 @@ from fuseone.service.runs.content import open_content
 from fuseone.service.runs.reading import Wait
 
 APPROVALS_A_PAGE = 20
-MOST_PASSED_OVER = 100  # in looking for the next request that this person can approve
+MOST_SKIPPED = 100  # in looking for the next request that this person can approve
 
 # A button's value -> the decision, its scope, and what the next page says.
 _ANSWERS = {
@@ -33,7 +33,7 @@ _ANSWERS = {
 }
 
 
-class Trip(NamedTuple):
+class Origin(NamedTuple):
     """Where a reviewer came from, which each link and form carries on."""
 
     back: str  # `queue`, `run`, or nothing for a request that was opened by itself
@@ -49,27 +49,27 @@ class Trip(NamedTuple):
         return address(f"/approvals/{approval}", **self._asdict())
 
 
-def _trip(visit: Visit) -> Trip:
-    return Trip(*(visit.form.get(name) or visit.query(name) for name in Trip._fields))
+def _origin(visit: Visit) -> Origin:
+    return Origin(*(visit.form.get(name) or visit.query(name) for name in Origin._fields))
 
 
-def _filter(trip: Trip, **more: object) -> approvals.ApprovalFilter:
-    return filled(approvals.ApprovalFilter, {"agent": trip.agent, "run": trip.run}, **more)
+def _filter(origin: Origin, **more: object) -> approvals.ApprovalFilter:
+    return filled(approvals.ApprovalFilter, {"agent": origin.agent, "run": origin.run}, **more)
 
 
 @screen("/approvals")
 async def queue(visit: Visit) -> Response[str]:
     service, who, status = visit.service, visit.who, visit.query("status")
-    trip = _trip(visit)._replace(back="queue")
-    query = _filter(trip, status=status, after=trip.after, limit=APPROVALS_A_PAGE)
+    origin = _origin(visit)._replace(back="queue")
+    query = _filter(origin, status=status, after=origin.after, limit=APPROVALS_A_PAGE)
     page = await approvals.list_approvals(service, who, query)
     runs = await read_runs(service, who, {each.run for each in page.approvals})
     return visit.page(
         "approvals/queue.html",
         page=page,
-        trip=trip,
+        origin=origin,
         wanted=status,
-        waiting=await approvals.pending_ids(service, who, _filter(trip)),
+        waiting=await approvals.pending_ids(service, who, _filter(origin)),
         agents=agent_options(visit),
         **await for_cards(visit, page.approvals, runs.values()),
     )
@@ -83,15 +83,15 @@ async def approval_page(visit: Visit, id: str) -> Response[str]:
 async def _show(
     visit: Visit, id: str, status: int, typed: Form, error: str = "", **opened: object
 ) -> Response[str]:
-    service, who, trip = visit.service, visit.who, _trip(visit)
+    service, who, origin = visit.service, visit.who, _origin(visit)
     approval = await approvals.get_approval(service, who, id, Wait())
     runs = await read_runs(service, who, [approval.run])
     return visit.page(
         "approvals/approval.html",
         status,
         approval=approval,
-        trip=trip,
-        waiting=await approvals.pending_ids(service, who, _filter(trip)),
+        origin=origin,
+        waiting=await approvals.pending_ids(service, who, _filter(origin)),
         typed=typed,
         error=error,
         **opened,
@@ -114,7 +114,9 @@ async def review(visit: Visit, id: str) -> Response[Any]:
         # htmx puts only a success in the form's place.
         status = 200 if HTMXDetails(visit.request) else error.status
         return await _show(visit, id, status, form, unopened=in_labels(error.detail, form))
-    visit.record(_trip(visit).to(id), "Your opening is sealed. Show the arguments again to go on.")
+    visit.record(
+        _origin(visit).to(id), "Your opening is sealed. Show the arguments again to go on."
+    )
     shown = await asyncio.to_thread(values.show, bytes(opened.value))
     return await _show(visit, id, 200, form, shown=shown, shown_local=local)
 
@@ -139,28 +141,28 @@ async def answer(visit: Visit, id: str) -> Response[Any]:
         if approval.status == "pending":
             notice = f"Your approval is counted: {what} {describe_needs(approval.needs)}"
         visit.record(f"/approvals/{approval.id}", notice)  # in case finding the next one fails
-        return visit.done(await _onward(visit, approval), notice)
+        return visit.done(await _next_page(visit, approval), notice)
 
     async def refused(visit: Visit, status: int, typed: Form, error: str) -> Response[str]:
         return await _show(visit, id, status, typed, f"{error} Your answer was not recorded.")
 
-    _filter(_trip(visit))  # a bad one is refused before anything is answered
+    _filter(_origin(visit))  # a bad one is refused before anything is answered
     return await submit(visit, act, refused)
 
 
-async def _onward(visit: Visit, answered: ApprovalView) -> str:
+async def _next_page(visit: Visit, answered: ApprovalView) -> str:
     """From the queue: the next request that this person can approve, or else an earlier one."""
-    service, who, trip = visit.service, visit.who, _trip(visit)
-    if trip.back != "queue":
-        return f"/runs/{answered.run}" if trip.back == "run" else f"/approvals/{answered.id}"
+    service, who, origin = visit.service, visit.who, _origin(visit)
+    if origin.back != "queue":
+        return f"/runs/{answered.run}" if origin.back == "run" else f"/approvals/{answered.id}"
     for after in (answered.id, ""):
-        query = _filter(trip, after=after, limit=MOST_PASSED_OVER)
+        query = _filter(origin, after=after, limit=MOST_SKIPPED)
         found = (await approvals.list_approvals(service, who, query)).approvals
         runs = await read_runs(service, who, {each.run for each in found})
         for each in found:
             if may_approve(who, each, runs[each.run]):
-                return trip.to(each.id)
-    return trip._replace(after="").queue
+                return origin.to(each.id)
+    return origin._replace(after="").queue
 
 
 HANDLERS = [queue, approval_page, review, answer]

@@ -66,7 +66,7 @@ async def cost_page(visit: Visit) -> Response[str]:
         chart=charts.stacked(
             {day: f"{day:%b} {day.day}" for day in period.days}, _by_day(sums, by), money
         ),
-        dearest=await costs.most_expensive_runs(service, who, period),
+        most_expensive=await costs.most_expensive_runs(service, who, period),
         budgets=await costs.budgets_today(service, who),
         market=await costs.market_prices(totals["model"]),
         **frame,

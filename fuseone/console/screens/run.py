@@ -11,7 +11,7 @@ from fuseone.console.cards import for_cards
 from fuseone.console.forms import Form
 from fuseone.console.handlers import screen
 from fuseone.console.offers import offers
-from fuseone.console.screens.approvals import Trip
+from fuseone.console.screens.approvals import Origin
 from fuseone.console.visit import Visit
 from fuseone.gate.default_ceilings import AXES
 from fuseone.gate.draft import Draft
@@ -85,7 +85,7 @@ async def show_run(
         sent=sent,
         typed=typed or {},
         error=error,
-        trip=Trip("run", "", "", ""),
+        origin=Origin("run", "", "", ""),
         **shared,
     )
 

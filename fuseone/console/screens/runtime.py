@@ -24,7 +24,7 @@ from fuseone.service.runs import halts
 LAGGING_AFTER = timedelta(minutes=1)
 
 
-class Pace(NamedTuple):
+class Throughput(NamedTuple):
     """Of all replicas together, over the last minute."""
 
     decisions: int
@@ -33,11 +33,11 @@ class Pace(NamedTuple):
     slowest_s: float | None  # the bound within which 99 in 100 came
 
 
-def _pace(workers: list[Worker]) -> Pace:
+def _throughput(workers: list[Worker]) -> Throughput:
     reports = [worker.report for worker in workers]
     counts = [sum(each) for each in zip(*(r.recent_latencies for r in reports), strict=True)]
     per_s = sum(sum(r.recent_latencies) / r.recent_s for r in reports if r.recent_s)
-    return Pace(sum(counts), per_s, latency_within(counts, 0.5), latency_within(counts, 0.99))
+    return Throughput(sum(counts), per_s, latency_within(counts, 0.5), latency_within(counts, 0.99))
 
 
 @screen("/runtime")
@@ -63,7 +63,7 @@ async def _show(
         chart=charts.stacked({hour: f"{hour:%H:%M}" for hour in history.hours}, series, number),
         overdue=await failures.overdue_calls(service, who),
         workers=workers,
-        pace=_pace(workers),
+        throughput=_throughput(workers),
         log=log,
         log_lags=_lags(log),
         backlog=await get_backlog(service, who),

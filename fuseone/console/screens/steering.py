@@ -49,7 +49,7 @@ async def _resumption(visit: Visit, id: str, form: Form) -> requests.Resume:
         raise ConflictError("run_changed", f"{detail}, so nothing was done. It stands as below.")
     request = filled(requests.Resume, form, ceilings=_ceilings(form))
     limit = run.state.stop.ceiling if run.state.stop and not run.state.ended else None
-    if limit and offers(visit.who, run).vouch and (warning := _no_room(id, limit, request)):
+    if limit and offers(visit.who, run).approve and (warning := _no_room(id, limit, request)):
         visit.confirm(warning, "Resume anyway", f"/runs/{id}")
     return request
 
