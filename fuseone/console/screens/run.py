@@ -1,6 +1,7 @@
 """One run: how it stands, its trail, each step's sealed bytes, and whether the seals verify."""
 
 from collections.abc import Iterable
+from time import time
 from typing import Any, NamedTuple
 
 from litestar import Response
@@ -28,6 +29,7 @@ from fuseone.service.runs.reviewing import add_outside
 
 STEPS_A_PAGE = 200
 MOST_CARDS = 5
+UNCHANGED_FOR_S = 15  # a hold, damage or a child's spend changes the page without adding a step
 QUICKLY_VERIFIED_STEPS = 1000  # a longer run is verified on request, and in another process
 
 
@@ -40,7 +42,8 @@ class Here(NamedTuple):
 async def run_page(visit: Visit, id: str) -> Response[Any]:
     """`step` picks the page of the trail. A live page gives the last step that it has `seen`."""
     seen = _number(visit.query("seen"))
-    if seen and seen == await require_visible(visit.service, visit.who, id):
+    expired = 0 < _number(visit.query("until")) < time()
+    if seen and not expired and seen == await require_visible(visit.service, visit.who, id):
         return Response(None, status_code=204)
     return await show_run(id, "", visit)
 
@@ -80,6 +83,7 @@ async def show_run(
         doubts=await trails.calls_in_doubt(service, run),
         may=offers(visit.who, run),
         holds=await holds_on(service, visit.who, id),
+        trusted_until_s=int(time()) + UNCHANGED_FOR_S,
         standing=standing(run),
         AXES=AXES,
         sent=sent,
@@ -98,7 +102,7 @@ def standing(run: Draft) -> str:
 
 
 def _number(text: str) -> int:
-    return int(text) if text.isdecimal() and len(text) < 10 else 0
+    return int(text) if text.isdecimal() and len(text) < 12 else 0
 
 
 def _page_with(step: int, head: int) -> range:

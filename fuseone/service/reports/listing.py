@@ -15,7 +15,7 @@ from fuseone.service.callers import READERS, Caller
 from fuseone.service.core import Service, is_run_id
 from fuseone.service.runs.subjects import subject_digest
 from fuseone.store.queries.damage import broken_runs
-from fuseone.store.queries.happenings import blocked_or_refused
+from fuseone.store.queries.happenings import Stopped, blocked_or_refused
 from fuseone.store.queries.runs import RunSearch, find_runs
 from fuseone.trail.money import to_decimal
 from fuseone.trail.parts import Verdict
@@ -31,6 +31,10 @@ Standing = Literal[
     "idle",
     "overdue",
 ]
+
+MOST_REMEMBERED = 10_000
+# By the id and start of an ended run. Finding them reads its steps, and the answer never changes.
+_stopped: dict[tuple[str, str], Stopped | None] = {}
 
 
 class RunFilter(Request):
@@ -96,10 +100,17 @@ async def list_runs(service: Service, who: Caller, query: RunFilter) -> RunPage:
 
 async def remarks_on(service: Service, runs: Sequence[RunLine | RunView]) -> dict[str, Any]:
     """What a screen marks on runs besides their state: damage, and what was stopped in them."""
-    ended = [run.id for run in runs if run.status in ("finished", "failed", "cancelled")]
+    ended = {(r.id, r.started_at) for r in runs if r.status in ("finished", "failed", "cancelled")}
+    known = {key: _stopped[key] for key in ended if key in _stopped}
+    if new := ended - known.keys():
+        found = await blocked_or_refused(service.reports, [id for id, _ in new])
+        known |= {key: found.get(key[0]) for key in new}
+        if len(_stopped) > MOST_REMEMBERED:
+            _stopped.clear()
+        _stopped.update(known)
     return {
         "broken": await broken_runs(service.reports, [run.id for run in runs]),
-        "stopped": await blocked_or_refused(service.reports, ended),
+        "stopped": {id: each for (id, _), each in known.items() if each},
     }
 
 

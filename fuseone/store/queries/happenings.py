@@ -7,7 +7,7 @@ keys are sorted and which hold no free text, so a step that was tampered with br
 import re
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlmodel import and_, col, exists, func, or_, select
 
@@ -20,6 +20,11 @@ from fuseone.trail.seal import from_datetime, to_time
 _TEXT = func.encode(StepRow.body, "escape")
 _AT = func.substring(_TEXT, '"at":"([^"]*)"').collate("C")
 _OF_THE_RUN = col(StepRow.run_id) == RunRow.id
+
+
+class Stopped(NamedTuple):
+    total: int
+    first: list[int]  # up to ten of the steps
 
 
 def _holds(text: str) -> Any:
@@ -58,12 +63,12 @@ def has_step(
     return and_(*possible, select(StepRow.seq).where(*where).correlate(RunRow).offset(0).exists())
 
 
-async def blocked_or_refused(source: Source, runs: Iterable[str]) -> dict[str, list[int]]:
+async def blocked_or_refused(source: Source, runs: Iterable[str]) -> dict[str, Stopped]:
     """By run, the steps at which the Gate blocked something or a person refused it."""
     stopped = or_(_decided("block"), _holds('"decision":"refuse"'))
     found = pick(StepRow.run_id, func.array_agg(StepRow.seq)).where(among(StepRow.run_id, runs))
     rows = await execute(source, found.where(stopped).group_by(StepRow.run_id))
-    return {run: sorted(seqs) for run, seqs in rows}
+    return {run: Stopped(len(seqs), sorted(seqs)[:10]) for run, seqs in rows}
 
 
 async def latest_outside_reads(source: Source, places: list[Place]) -> dict[Place, int]:
