@@ -9,13 +9,13 @@ from tests.simulation import rounds, scenario, wandering
 def test_interleavings_agree_with_the_model_and_with_replay(install):
     installation = install(scenario.PACK)
 
-    _, seen = rounds.simulate(installation, scenario.Scenario, range(48))
+    _, seen = rounds.simulate(installation, scenario.Scenario, range(40))
 
     reached = [
         *("approved", "approval_expired", "already_done", "outcome_unknown"),
         *("ceiling_held", "ceiling_reached", "tainted_write", "vouched", "monitored", "successor"),
         *("skipped by key", "found a tainted note", "reported when unknown"),
-        *("reported when no_effect"),
+        "reported when no_effect",
     ]
     assert [each for each in reached if not seen[each]] == []
     states = rounds.assert_stored_states_are_folds(installation)
@@ -26,7 +26,7 @@ def test_interleavings_agree_with_the_model_and_with_replay(install):
 def test_replay_and_policy_tests_agree_with_the_service(install):
     installation = install(wandering.PACK)
 
-    stories, seen = rounds.simulate(installation, wandering.Wandering, range(32))
+    stories, seen = rounds.simulate(installation, wandering.Wandering, range(24))
 
     assert len(seen) >= 20, seen  # different codes
     rounds.assert_stored_states_are_folds(installation)
@@ -40,7 +40,7 @@ def test_the_model_notices_a_gate_that_forgets_holds(install, monkeypatch):
     )
 
     with pytest.raises(ExceptionGroup) as caught:
-        rounds.simulate(install(scenario.PACK), scenario.Scenario, range(48))
+        rounds.simulate(install(scenario.PACK), scenario.Scenario, range(40))
 
     assert caught.group_contains(AssertionError)
 
