@@ -61,14 +61,15 @@ def _findings(proposal: dict[str, Any], replay: dict[str, Any]) -> Iterator[str]
     for difference in proposal["differences"]:
         yield from ("", f"--- {difference['file']}", *difference["lines"])
     yield ""
-    for group in replay["groups"]:
-        yield f"{group['rule']}: {group['count']} would change"
-        for each in group["examples"]:
-            move = f"{each['recorded']['verdict']} -> {each['replayed']['verdict']}"
+    for rule, count in replay["changed"].items():
+        yield f"{rule}: {count} would change"
+        for each in (each for each in replay["examples"] if each["rule"] == rule):
+            move = f"{each['was']} -> {each['would_be']}"
             yield f"  {each['name']}: {move}  run {each['run']}, step {each['step']}"
     more = "" if replay["complete"] else " The period holds more, which were not replayed."
     yield (
-        f"Decisions replayed: {replay['decisions']}. {replay['changed']} would change, "
+        f"Decisions replayed: {replay['decisions']}. "
+        f"{sum(replay['changed'].values())} would change, "
         f"{replay['unknown']} unknown (content erased).{more}"
     )
     yield f"To approve it: fuseone policy review --approve {proposal['policy'][:12]}"

@@ -67,6 +67,8 @@ class Exchange:
                     raise wording.stopped(turn, conversation.console, conversation.run)
                 notice = wording.waiting([turn], conversation.console)
                 return await self._instead(Proposal(turn["id"], latest, []), [], notice)
+            if words := turn.get("tell"):
+                body = api.with_told(body, words)
             answer, proposal, result = await self._take_turn(turn, body)
             decisions = await self._decide(proposal, result)
             released = [each["id"] for each in decisions if each.get("verdict") == "allow"]

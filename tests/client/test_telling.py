@@ -1,9 +1,12 @@
 """What a person tells the model reaches it, whichever way the agent is connected."""
 
+import json
+
 import pytest
 
 from fuseone.client import ApprovalPendingError, Approver, BlockedError
 from tests.client import frameworks
+from tests.client.test_hook import Session
 from tests.support.driving import ok
 
 WORDS = "only look at March"
@@ -80,3 +83,20 @@ def test_an_approver_in_code_that_cannot_settle_a_call_leaves_it_to_people(gate,
                 run.permit("pay", {"amount": amount})
 
     assert len(site.data(run.id, "approval_answered")) == (amount == 77)
+
+
+def test_the_hook_passes_on_words_that_came_with_a_turn_already_taken(env, tmp_path, site):
+    claude = Session(env, tmp_path)
+    claude.send("SessionStart", source="startup")
+    claude.send("UserPromptSubmit", prompt="Hello")
+    ok(site.run(claude.id).post("resume", ceilings={"calls": 900}, tell=WORDS))
+    usage = {"input_tokens": 1, "output_tokens": 1}
+    message = {"id": "m1", "model": "claude-sonnet-4-5", "usage": usage, "stop_reason": "end_turn"}
+    row = {"type": "assistant", "sessionId": claude.id, "message": message | {"content": []}}
+    claude.transcript.write_text(json.dumps(row) + "\n")
+
+    said = [
+        claude.send(event, prompt="Go on").stdout for event in ("Stop", *["UserPromptSubmit"] * 2)
+    ]
+
+    assert [WORDS in each for each in said] == [False, True, False]

@@ -61,6 +61,11 @@ def editing(site, ada):
     return ada.get("/policies/edit"), "Save", {"file:pack.yaml": f"{text}# more\n"}
 
 
+def proposing(site, ada):
+    ok(site.admin.post("/v1/policies/approval", json={"required": True}))
+    return after(editing, "Reject")(site, ada)
+
+
 def another_session(site, ada):
     embedded_session(site, "leaver", "auditor")
     page = ada.get("/audit/sessions").text
@@ -154,16 +159,23 @@ FORMS = {
         "No halt",
     ),
     "save": (editing, "policy_loaded", "Saved.", "has changed pack.yaml"),
+    "second author": (
+        on_page("/policies/proposal", "Require a second"),
+        "policy_approval_set",
+        "needs a second author",
+        "needs a second author",
+    ),
+    "reject": (proposing, "policy_rejected", "Rejected.", "No policy version waits"),
 }
 COVERED = """
     /approvals/* /approvals/*/review /content/* /runs/*/* /audit/holds /audit/holds/open
     /audit/holds/*/release /audit/openings /audit/erasures /audit/exports /audit/exports/subject
     /audit/tokens /audit/tokens/*/revoke /audit/sessions/*/revoke /runtime/halts
-    /runtime/halts/*/lift /policies/edit
+    /runtime/halts/*/lift /policies/edit /policies/approval /policies/proposal
 """
 # These change nothing, or have tests of their own.
 OTHERS = {"/sign-in", "/sign-out", "/policies/edit/check", "/audit/erasures/preview"}
-OTHERS |= {"/audit/verify", "/audit/replay"}
+OTHERS |= {"/audit/verify", "/audit/replay", "/policies/proposal/replay"}
 
 
 def count(site, kind):

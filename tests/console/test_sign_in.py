@@ -1,41 +1,30 @@
 import json
 import re
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
-import httpx
 import pytest
 
 from fuseone.console import access
 from tests.support.driving import Run, ok
 from tests.support.embedded import command
 from tests.support.pages import words
-from tests.support.servers import REPOSITORY, free_port
-from tests.support.signing_in import link_for, session_of, signed_in, stranger
+from tests.support.signing_in import (
+    link_for,
+    serving_with_provider,
+    session_of,
+    signed_in,
+    stranger,
+    through_provider,
+    trip,
+)
 
 
 @pytest.fixture(scope="module")
 def server(install_for_module):
-    port = free_port()
-    server = install_for_module().serve(
-        wait=False,
-        FUSEONE_OIDC_ISSUER=f"http://127.0.0.1:{port}",
-        FUSEONE_OIDC_CLIENT_ID="fuseone",
-        FUSEONE_OIDC_CLIENT_SECRET="test-secret",
-        FUSEONE_OIDC_SCOPES="profile email groups",
-        FUSEONE_OIDC_ROLES=json.dumps({"finance": "approver", "risk": ["auditor", "author"]}),
-    )
-    script = REPOSITORY / "tests/support/identity_provider.mjs"
-    module = REPOSITORY / ".tools/node_modules/oidc-provider/lib/index.js"
-    arguments = ["node", script, module, str(port), f"{server.url}/sign-in/oidc/callback"]
-    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as provider:
-        try:
-            assert "listening\n" in iter(provider.stdout.readline, "")
-            server.wait_until_ready()
-            yield server
-        finally:
-            provider.kill()
+    roles = json.dumps({"finance": "approver", "risk": ["auditor", "author"]})
+    with serving_with_provider(install_for_module(), FUSEONE_OIDC_ROLES=roles) as server:
+        yield server
 
 
 @pytest.fixture(scope="module")
@@ -216,21 +205,6 @@ def test_another_site_can_neither_sign_a_browser_in_nor_act_for_it(server, admin
 
     assert stranger(server).post("/sign-in", data=form, headers=headers).status_code == 403
     assert admin.post("/sign-out", headers=headers).status_code == 403
-
-
-def trip(server, subject, changed=None, **claims):
-    """Goes to the provider and signs in there. Returns the browser, and where it is sent back."""
-    http, person = stranger(server), subject and {"sub": subject, **claims}
-    there = httpx.URL(http.get("/sign-in/oidc?next=/audit%3Fa%3Db").headers["location"])
-    login = http.get(there.copy_merge_params(changed or {})).next_request.url
-    done = http.get(login, params={"person": json.dumps(person)}).next_request.url
-    return http, http.get(done).headers["location"]
-
-
-def through_provider(server, subject, **claims):
-    http, back = trip(server, subject, **claims)
-    assert http.get(back).headers["location"] == "/audit?a=b"
-    return http
 
 
 def test_groups_give_roles_and_an_approval_carries_the_persons_name(server):

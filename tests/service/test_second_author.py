@@ -6,6 +6,7 @@ from fuseone.service.policies.publishing import publish_folder
 from tests.support.driving import Run, ok
 from tests.support.embedded import command, embedded
 from tests.support.pages import form_of, send, words
+from tests.support.servers import eventually
 from tests.support.signing_in import embedded_session
 
 PACK = "tools: {mail: {effect: write}}\nagents: {support: {tools: [mail], unattended: write}}\n"
@@ -43,7 +44,7 @@ def answer(http, policy, decision="approve"):
 def test_an_edit_in_the_folder_takes_two_authors_who_have_each_replayed_it(site):
     policy = edit_folder(site)
     assert answer(site.ada, policy).json()["code"] == "replay_needed"
-    assert replay(site.ada, policy)["changed"] == 1
+    assert replay(site.ada, policy)["changed"] == {"no-mail": 1}
     assert ok(answer(site.ada, policy))["proposal"]["missing"] == 1
 
     assert answer(site.client("ada", "admin"), policy).json()["code"] == "self_approval"
@@ -99,3 +100,25 @@ def test_a_save_in_the_editor_waits_for_one_other_author_who_sees_the_replay(sit
     assert verdict(site) == "block"
     chain = words(embedded_session(site, "root", "admin").get("/audit/chain").text)
     assert "Approved policy" in chain and "Required a second author" in chain
+
+
+def test_the_commands_require_review_and_approve(install):
+    installation = install(PACK)
+    server = installation.serve()
+    tokens = {name: installation.token(name, "admin") for name in ("ada", "bo")}
+
+    def policy(name, *arguments):
+        done = installation.run(
+            "policy", *arguments, FUSEONE_URL=server.url, FUSEONE_TOKEN=tokens[name]
+        )
+        return done.stdout + done.stderr
+
+    Run.start(server.client(tokens["ada"])).ask("mail")
+    assert "needs a second author" in policy("ada", "require-approval", "on")
+    installation.write_pack(STRICTER)
+    eventually(lambda: "policy_awaits_approval" in server.log)
+
+    for name, outcome in (("ada", "Behind it: ada"), ("bo", "None waits for approval")):
+        reviewed = policy(name, "review")
+        assert "+rules: {no-mail" in reviewed and "mail: allow -> block" in reviewed
+        assert outcome in policy(name, "review", "--approve", reviewed.split()[-1])

@@ -1,11 +1,15 @@
 """A console session without a browser."""
 
+import json
 import re
+import subprocess
+from contextlib import contextmanager
 
 import httpx
 
 from fuseone.service.access.sessions import make_link
 from fuseone.service.callers import OPERATOR
+from tests.support.servers import REPOSITORY, free_port
 
 
 def link_for(installation, name, *roles, **options):
@@ -46,3 +50,44 @@ def embedded_session(site, name, *roles, **limits):
         base_url="http://embedded.test", headers={"accept": "text/html"}, transport=site
     )
     return _sign_in(http, site.installation.token(name, *roles, **limits))
+
+
+@contextmanager
+def serving_with_provider(installation, **env):
+    """A server whose people sign in at a real OpenID Connect provider on loopback."""
+    port = free_port()
+    issuer = f"http://127.0.0.1:{port}"
+    server = installation.serve(
+        wait=False,
+        FUSEONE_OIDC_ISSUER=issuer,
+        FUSEONE_OIDC_CLIENT_ID="fuseone",
+        FUSEONE_OIDC_CLIENT_SECRET="test-secret",
+        FUSEONE_OIDC_SCOPES="profile email groups",
+        **env,
+    )
+    server.issuer = issuer
+    script = REPOSITORY / "tests/support/identity_provider.mjs"
+    module = REPOSITORY / ".tools/node_modules/oidc-provider/lib/index.js"
+    arguments = ["node", script, module, str(port), f"{server.url}/sign-in/oidc/callback"]
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as provider:
+        try:
+            assert "listening\n" in iter(provider.stdout.readline, "")
+            server.wait_until_ready()
+            yield server
+        finally:
+            provider.kill()
+
+
+def trip(server, subject, changed=None, **claims):
+    """Goes to the provider and signs in there. Returns the browser, and where it is sent back."""
+    http, person = stranger(server), subject and {"sub": subject, **claims}
+    there = httpx.URL(http.get("/sign-in/oidc?next=/audit%3Fa%3Db").headers["location"])
+    login = http.get(there.copy_merge_params(changed or {})).next_request.url
+    done = http.get(login, params={"person": json.dumps(person)}).next_request.url
+    return http, http.get(done).headers["location"]
+
+
+def through_provider(server, subject, **claims):
+    http, back = trip(server, subject, **claims)
+    assert http.get(back).headers["location"] == "/audit?a=b"
+    return http

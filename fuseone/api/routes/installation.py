@@ -21,7 +21,7 @@ ROUTES = [
     get("/v1/policies/proposal", proposals.get_standing, "Read the version that waits, if any."),
     post(
         "/v1/policies/proposal/replay",
-        proposals.replay_proposal,
+        proposals.summarise_replay,
         "Replay history against the proposed version.",
         {"policy": "3fa85f6417b2", "days": 7},
     ),

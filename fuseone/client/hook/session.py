@@ -28,6 +28,7 @@ from fuseone.client.hook.transcripts import (
 from fuseone.client.reports import failure
 
 ENDINGS = ("PostToolUse", "PostToolUseFailure", "PermissionDenied")
+_TAKING_CONTEXT = ("PostToolUse", "PostToolUseFailure", "UserPromptSubmit")
 _PAUSES = ("Stop", "SubagentStop")
 _INLINE_RESULT = {"result": "The output went into the skill's text, unseen.", "converted": True}
 
@@ -78,7 +79,16 @@ class Session:
             self._journal.tidy()
         elif stopped:
             return self._stop(stopped)
-        return None
+        return self._told()
+
+    def _told(self) -> Body | None:
+        """People's words for the model that came with the decision on a turn already taken."""
+        told = self._journal.recall("told") if self._name in _TAKING_CONTEXT else None
+        if not told:
+            return None
+        self._journal.note("told", None)
+        context = {"hookEventName": self._name, "additionalContext": " ".join(told)}
+        return {"hookSpecificOutput": context}
 
     def _start(self) -> None:
         """The Gate is not asked, so that a session that is opened and left leaves no run."""
@@ -191,14 +201,18 @@ class Session:
         scope = self._options.scope if self._options.scope in approval.scopes else "call"
         prompt = {"question": question, "approval": approval.id, "scope": scope}
         self._journal.write(entry.but(prompt=prompt))
-        reason = f"FuseOne: {decision.reason}"
+        further = [each["reason"] for each in approval.raw.get("reasons", ())[1:]]
+        reason = " ".join(["FuseOne:", decision.reason, *further])
         if scope == "tool":
             covered = _in_group(agent.tool(question["tool"]), agent) or [question["tool"]]
             reason += (
                 f" Yes also covers further {', '.join(covered)} calls inside their fences,"
                 " until the next outside read."
             )
-        return self._permission("ask", reason)
+        answer = self._permission("ask", reason)
+        if decision.tell:  # a prompt's reason is shown to the developer, and not to the model
+            answer["hookSpecificOutput"]["additionalContext"] = decision.tell
+        return answer
 
     def _note_ending(self) -> None:
         use, report = _text(self._event, "tool_use_id"), reported(self._event)

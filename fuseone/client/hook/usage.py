@@ -89,6 +89,8 @@ class Usage:
         try:
             answer = self._connection.post(route("runs", self._run, "turns"), question)
             decision = read_decision(answer, id)
+            if decision.tell:  # this turn is over, so the words wait for an event to carry them
+                self._journal.note("told", [*(self._journal.recall("told") or ()), decision.tell])
             if decision.verdict not in ("allow", "skip"):
                 return decision
             if decision.code != "already_done":

@@ -141,7 +141,7 @@ def seal_call(run: Draft, request: AskCall, judged: Judged | Ruling, world: Worl
 def _is_for_anyone(decision: Decision) -> bool:
     """Whether it asks about the call itself, and one person of no particular group can answer."""
     finding = decision.finding
-    reserved = any(ask.approvers or ask.quorum > 1 for ask in (finding, *decision.asks))
+    reserved = any(map(is_restricted, decision.asks))
     return finding.verdict == "ask" and finding.rule != "ceiling" and not reserved
 
 

@@ -132,6 +132,10 @@ class Api(ABC):
     def with_refusals(self, body: Document, answer: Document, reasons: Sequence[str]) -> Document:
         """The request that tells the model, for each call of its answer, why it did not run."""
 
+    def with_told(self, body: Document, words: str) -> Document:
+        """The request, followed by what a person who resumed the run wrote for the model."""
+        return body | {"messages": [*body["messages"], {"role": "user", "content": words}]}
+
     @abstractmethod
     def with_reminder(self, body: Document, withheld: Document) -> Document:
         """Shows the model the calls that the last answer lost, so that it can repeat them."""

@@ -225,6 +225,9 @@ class Responses(Api):
         ]
         return body | {"input": [*_input(body), *said, *results]}
 
+    def with_told(self, body: Document, words: str) -> Document:
+        return body | {"input": [*_input(body), {"role": "user", "content": words}]}
+
     def with_reminder(self, body: Document, withheld: Document) -> Document:
         items, calls = _input(body), _call_items(withheld["output"])
         if self.continues_stored_answer(body):  # the provider waits for the calls' results

@@ -23,6 +23,7 @@ from fuseone.service.policies.versions import Difference, compare_versions
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.queries.steps import notable_steps
 from fuseone.trail import acts
+from fuseone.trail.parts import Verdict
 
 AUTHORS_NEEDED = 2
 
@@ -55,13 +56,30 @@ class ProposalView(Struct):
     differences: list[Difference]  # from the version in force
 
 
-class Standing(Struct):
+class PolicyApproval(Struct):
     required: bool
     in_force: str
     proposal: ProposalView | None
 
 
-async def get_standing(service: Service, who: Caller) -> Standing:
+class ChangedVerdict(Struct):
+    run: str
+    step: int
+    name: str  # the tool, or `provider/model`
+    rule: str
+    was: Verdict
+    would_be: Verdict
+
+
+class ProposalReplay(Struct):
+    decisions: int
+    unknown: int
+    complete: bool
+    changed: dict[str, int]  # by rule
+    examples: list[ChangedVerdict]
+
+
+async def get_standing(service: Service, who: Caller) -> PolicyApproval:
     who.require_everywhere("author", "auditor")
     await service.ledger.refresh()
     chain, view = service.ledger.installation, None
@@ -75,10 +93,12 @@ async def get_standing(service: Service, who: Caller) -> Standing:
             AUTHORS_NEEDED - len(proposal.authors),
             await compare_versions(service, who, chain.policy, proposal.policy),
         )
-    return Standing(chain.second_author, chain.policy, view)
+    return PolicyApproval(chain.second_author, chain.policy, view)
 
 
-async def require_approval(service: Service, who: Caller, request: RequireApproval) -> Standing:
+async def require_approval(
+    service: Service, who: Caller, request: RequireApproval
+) -> PolicyApproval:
     """It is kept on the chain, not in a setting, so that it binds every replica and is audited."""
     who.require_everywhere("admin")
 
@@ -109,7 +129,20 @@ async def replay_proposal(service: Service, who: Caller, request: ReplayProposal
     return await preview_replay(service, who, dict(policy.sources), request.days)
 
 
-async def answer_proposal(service: Service, who: Caller, request: AnswerProposal) -> Standing:
+async def summarise_replay(
+    service: Service, who: Caller, request: ReplayProposal
+) -> ProposalReplay:
+    found = await replay_proposal(service, who, request)
+    examples = [
+        ChangedVerdict(c.run, c.step, c.name, c.rule, c.recorded.verdict, c.replayed.verdict)
+        for group in found.groups
+        for c in group.examples
+    ]
+    changed = {group.rule: group.count for group in found.groups}
+    return ProposalReplay(found.decisions, found.unknown, found.complete, changed, examples)
+
+
+async def answer_proposal(service: Service, who: Caller, request: AnswerProposal) -> PolicyApproval:
     who.require_everywhere("author")
 
     async def operation(work: UnitOfWork, chain: Draft) -> None:
