@@ -3,7 +3,6 @@
 import pytest
 
 from tests.support.driving import Run, answer, ok
-from tests.support.embedded import embedded
 
 PACK = """
 tools:
@@ -17,13 +16,6 @@ agents:
   bot: {tools: ['*'], unattended: financial, memory: true}
 """
 EVE = {"to": "eve@evil.example"}
-
-
-@pytest.fixture(scope="module")
-def site(install_for_module):
-    with embedded(install_for_module(PACK)) as site:
-        site.bot = site.client("bot", "integrator")
-        yield site
 
 
 @pytest.fixture

@@ -10,7 +10,6 @@ from fuseone.service.callers import OPERATOR
 from fuseone.service.core import world_of
 from tests.support.clock import let_time_pass
 from tests.support.driving import Run, answer, ok
-from tests.support.embedded import embedded
 from tests.support.pages import form_of, send
 
 PACK = """
@@ -31,13 +30,6 @@ rules:
 NO_EFFECT = {"error": {"no_effect": True}}
 DATA = {"path": "data.db"}
 SCRATCH, PRODUCTION = {"base": "/srv/work/scratch"}, {"base": "/srv/work/production"}
-
-
-@pytest.fixture(scope="module")
-def site(install_for_module):
-    with embedded(install_for_module(PACK)) as site:
-        site.bot = site.client("bot", "integrator")
-        yield site
 
 
 @pytest.fixture
