@@ -140,6 +140,9 @@ class AgentView(NamedTuple):
         """By its exact name, or else by the glob with the most fixed characters."""
         if name in self.tools:
             return self.tools[name]
+        listed = any(fnmatchcase(name, each) for each in self.raw.get("only", ["*"]))
+        if not listed or any(fnmatchcase(name, each) for each in self.raw.get("deny", ())):
+            return None
         globs = sorted(glob for glob in self.tools if fnmatchcase(name, glob))
         best = max(globs, key=lambda glob: len(re.sub(r"[*?]|\[.*?\]", "", glob)), default="")
         return self.tools.get(best)

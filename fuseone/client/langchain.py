@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar, Unpack, cast
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import BaseChatModel, LanguageModelInput
 from langchain_core.messages import (
     AIMessage,
@@ -15,6 +18,7 @@ from langchain_core.messages import (
 )
 from langchain_core.prompt_values import PromptValue
 from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig, RunnableLambda
+from langchain_core.tracers.context import register_configure_hook
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command, interrupt
 
@@ -77,7 +81,7 @@ class GateMiddleware(AgentMiddleware):
         self, request: ModelRequest, handler: Callable[[ModelRequest], ModelResponse]
     ) -> ModelResponse:
         turn, sent = self._turn_for(request)
-        with turn.permit:
+        with turn.permit, _watching(turn):
             response = handler(sent)
             _report_turn(turn, response.result, _prompt_of(request))
             return response
@@ -89,7 +93,8 @@ class GateMiddleware(AgentMiddleware):
             lambda: self._turn_for(request), lambda made: made[0].withdraw()
         )
         async with AsyncTurn(turn.permit):
-            response = await handler(sent)
+            with _watching(turn):
+                response = await handler(sent)
             await in_thread(lambda: _report_turn(turn, response.result, _prompt_of(request)))
             return response
 
@@ -104,7 +109,7 @@ class GateMiddleware(AgentMiddleware):
 
         def invoke(given: LanguageModelInput, config: RunnableConfig) -> AIMessage:
             turn, cap = ask(given)
-            with turn.permit:
+            with turn.permit, _watching(turn):
                 answer = model.invoke(_told_too(given, turn), config, **cap)
                 _report_turn(turn, [answer], (given, settings))
                 return answer
@@ -112,7 +117,8 @@ class GateMiddleware(AgentMiddleware):
         async def ainvoke(given: LanguageModelInput, config: RunnableConfig) -> AIMessage:
             turn, cap = await in_thread(lambda: ask(given), lambda made: made[0].withdraw())
             async with AsyncTurn(turn.permit):
-                answer = await model.ainvoke(_told_too(given, turn), config, **cap)
+                with _watching(turn):
+                    answer = await model.ainvoke(_told_too(given, turn), config, **cap)
                 await in_thread(lambda: _report_turn(turn, [answer], (given, settings)))
                 return answer
 
@@ -196,6 +202,31 @@ def _report_call(call: Call, output: ToolOutput) -> None:
         call.fail("tool_error", output.content)
     else:
         call.report(output.content)
+
+
+class _FirstChunk(BaseCallbackHandler):
+    """LangChain raises an error in mid-stream as it does one that came before any was billed."""
+
+    run_inline = True
+
+    def __init__(self, turn: ModelTurn) -> None:
+        self._turn = turn
+
+    def on_llm_new_token(self, *_: Any, **__: Any) -> None:
+        self._turn.permit._answering = True
+
+
+_first_chunk: ContextVar[BaseCallbackHandler | None] = ContextVar("fuseone_chunk", default=None)
+register_configure_hook(_first_chunk, inheritable=True)
+
+
+@contextmanager
+def _watching(turn: ModelTurn) -> Iterator[None]:
+    token = _first_chunk.set(_FirstChunk(turn))
+    try:
+        yield
+    finally:
+        _first_chunk.reset(token)
 
 
 def _asking_for_usage(model: T) -> T:

@@ -31,6 +31,7 @@ from fuseone.gate.views import (
     VoteView,
 )
 from fuseone.policy.diagnostics import quoted
+from fuseone.policy.globs import is_glob
 from fuseone.policy.model import Agent, Policy, Tool
 from fuseone.trail.kinds import GateDecided
 from fuseone.trail.money import to_decimal, to_short
@@ -307,6 +308,7 @@ def describe_step(body: bytes, seal: bytes) -> StepView:
 
 
 def describe_agent(agent: Agent, policy: Policy) -> AgentView:
+    has_globs = any(map(is_glob, agent.reach))
     return AgentView(
         agent.name,
         policy.digest,
@@ -315,6 +317,8 @@ def describe_agent(agent: Agent, policy: Policy) -> AgentView:
         agent.memory,
         agent.mode == "monitor",
         agent.instruction,
+        only=agent.tools_as_written if has_globs else (),
+        deny=agent.deny_as_written if has_globs else (),
     )
 
 

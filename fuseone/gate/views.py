@@ -241,3 +241,5 @@ class AgentView(View):
     memory: bool
     monitor: bool
     instruction: str
+    only: tuple[str, ...] = ()  # with `deny`, which names of a glob in `tools` are in its reach
+    deny: tuple[str, ...] = ()

@@ -147,6 +147,9 @@ def _agent(name: str, node: Node, tools: Mapping[str, Tool], agents: Collection[
     values = read_keys(node, keys.AGENT)
     memory = frozenset(MEMORY if values.get("memory") else ())
     known = _with_globs({**tools, **MEMORY})
+    for key in values.keys() & {"tools", "deny"}:
+        written = values[key].value if values[key].is_list else [values[key]]
+        values[f"{key}_as_written"] = tuple(str(item.value) for item in written)
     listed = _selected(values.pop("tools"), known, "tool") if "tools" in values else frozenset()
     denied = _selected(values.pop("deny"), known, "tool") if "deny" in values else frozenset()
     reach = ((listed - frozenset(MEMORY)) | memory) - denied

@@ -76,6 +76,8 @@ class Agent:
     name: str
     reach: frozenset[str]  # declared tools, globs expanded, `deny` taken out
     denied: frozenset[str] = frozenset()
+    tools_as_written: tuple[str, ...] = ()
+    deny_as_written: tuple[str, ...] = ()
     max_effect: Effect = "financial"
     unattended: Effect = "read"
     ceilings: Ceilings = DEFAULT_CEILINGS
