@@ -167,7 +167,9 @@ def _read_shell(tool: Node, lists: Mapping[str, CommandList]) -> Shell | None:
     if name and name not in lists:
         hint = nearest(name, lists, "command list")
         given["list"].error(f"command list {quoted(name)} {UNDECLARED}", hint)
-    return Shell(argument, lists[name], reads, writes) if argument and name in lists else None
+    return (
+        Shell(argument, lists[name], reads, writes) if argument and name and name in lists else None
+    )
 
 
 def by_argument(tool: Node, mapping: Node | None, read: Callable[[Node], T]) -> dict[str, T]:

@@ -8,7 +8,7 @@ import pytest
 
 from fuseone.policy.loading import PackError, check_pack, compile_pack, load_pack, read_pack
 from fuseone.shipped import POLICIES
-from tests.support.in_memory import run_under
+from tests.support.in_memory import policy_of, run_under
 
 SOURCES = read_pack(POLICIES / "coding-agent")
 SECTIONS = re.findall(
@@ -224,3 +224,19 @@ def test_a_team_includes_the_shipped_pack_and_may_replace_a_file_of_it(tmp_path)
     (tmp_path / "team.yaml").write_text("include: [coding_agent]")
     with pytest.raises(PackError, match=r"(?s)team.yaml:1:11.*'coding-agent'"):
         load_pack(tmp_path)
+
+
+def test_the_guides_examples_are_true(tmp_path):
+    page = (POLICIES.parent / "docs/policies/shell.md").read_text()
+    own, team = re.findall(r"```yaml[^\n]*\n(.*?)```", page, re.DOTALL)
+    rows = re.findall(r"^\| `(.+)` \| `(read|write|command_\w+)` \|$", page, re.MULTILINE)
+    policy = policy_of(own)
+
+    def outcome(line):
+        run = run_under(policy, workspace="/app")
+        decision = run.asks("shell", {"command": line.replace("\\|", "|")}, local={"base": "/app"})
+        return decision.code if decision.verdict == "ask" else run.steps()[-1].data.effect
+
+    assert (len(rows), [(line, outcome(line)) for line, _ in rows]) == (11, rows)
+    (tmp_path / "team.yaml").write_text(team)
+    assert runs(session(load_pack(tmp_path)), "yarn storybook:build").verdict == "allow"

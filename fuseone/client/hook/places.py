@@ -74,7 +74,7 @@ def _links(line: str, base: str, workspace: str | None) -> dict[str, str]:
     words = line[:_MAX_LINE_LENGTH].translate(_AS_WORDS).split()
     entered = [after for word, after in pairwise(words) if word in ("cd", "-C")]
     bases = [base, *(os.path.join(base, folder) for folder in entered[:4])]
-    links = {}
+    links: dict[str, str] = {}
     for path in dict.fromkeys(os.path.join(each, word) for word in words for each in bases):
         exists = os.path.lexists(path) or os.path.isdir(os.path.dirname(path))
         if exists and len(path) < _MAX_PATH_LENGTH and len(links) < _MAX_LINKS:

@@ -61,7 +61,8 @@ class Session:
         """What to print. Nothing leaves the user's own permission prompts in force."""
         name = self._name
         if name == "SessionStart":
-            return self._start()
+            self._start()
+            return None
         if name in ENDINGS:
             self._note_ending()
         if self._options.trial:

@@ -39,7 +39,7 @@ def judge_line(
         if code := f"command_{part.doubt}" if part.doubt else bounds.left_by(part):
             return JudgedLine(None, asking(part, code), external)
     effects = [effect for part in parts for effect in (_runs_at(part), _writes_at(part))]
-    effect = max(effects, key=RANK.__getitem__, default="read")
+    effect: Effect = max(effects, key=RANK.__getitem__, default="read")
     # These two ask as the fence, because approving a whole tool must not cover them.
     fetched = False
     for part in parts:

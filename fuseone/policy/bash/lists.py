@@ -43,7 +43,7 @@ _ENTRY_KEYS: dict[str, Any] = {
     "then": {"type": "string"},
 }
 _ENTRY = {"type": "object", "properties": _ENTRY_KEYS, "additionalProperties": False}
-LIST_SCHEMA = {
+LIST_SCHEMA: dict[str, Any] = {
     "type": "object",
     "properties": {
         "commands": {"type": "object", "additionalProperties": {"anyOf": [_OUTCOME, _ENTRY]}},
