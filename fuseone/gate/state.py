@@ -112,7 +112,7 @@ class RunState(Record):
     threshold: int | None = None  # the approval that asked about `ask_at`
     threshold_passed: bool = False
     invocation: Invocation | None = None
-    charging: tuple[str, ...] = ()  # tools that have cost money though nothing was held
+    charging: tuple[str, ...] = ()  # tools that declare no cost, and yet have cost money
 
     tainted_by: int | None = None  # the first step that brought outside content in
     tainted_through: str | None = None  # its tool, `$input`, `$message`, `$parent` and so on

@@ -98,7 +98,7 @@ class GateDecided(Data, frozen=True):
     trace: str | None = None
     revision: int = 1  # of the Gate's own logic
     tells: tuple[str, ...] = ()  # refs of people's words that the answer carried to the model
-    token_allows: tuple[str, ...] = ()  # the token's models, where only the agent's list refused
+    token_allows: tuple[str, ...] = ()  # the token's models, where a model was not allowed
     counts: tuple[Count, ...] = ()  # of the limits that the call falls under
 
 
@@ -143,7 +143,7 @@ class ToolAnswered(Data, frozen=True):
     subjects: Content | None = None
     vouches: tuple[str, ...] = ()
     contradicts: Literal["no_effect", "done"] | None = None  # the outcome that was on record
-    unheld: bool = False  # it cost money, though nothing was held for it
+    unheld: bool = False  # it cost money, though its tool declares no cost
 
 
 class ModelCalled(Data, frozen=True):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.driving import Run, answer, ok
-from tests.support.embedded import embedded
+from tests.support.embedded import command, embedded
 
 PACK = """
 tools:
@@ -36,6 +36,14 @@ def site(install_for_module):
     with embedded(install_for_module(PACK)) as site:
         site.bot, site.ann = site.client("bot", "integrator"), site.client("ann", "approver")
         yield site
+        installation = site.installation
+        for arguments in (
+            ["verify"],
+            ["policy", "audit"],
+            ["policy", "replay", "--strict", installation.policies],
+        ):
+            done = command(installation, *arguments)
+            assert done.exit_code == 0, done.output
 
 
 def start(site, agent="support", **fields):

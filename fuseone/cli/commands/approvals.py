@@ -66,7 +66,7 @@ def _status(approval: Document) -> str:
         for need in approval.get("needs", ())
         if need["missing"] and approval["status"] == "pending"
     ]
-    return approval["status"] + f", needs {' and '.join(lacking)}" * bool(lacking)
+    return str(approval["status"]) + f", needs {' and '.join(lacking)}" * bool(lacking)
 
 
 def _print_approval(approval: Document, as_json: bool) -> None:
