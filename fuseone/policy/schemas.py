@@ -133,7 +133,7 @@ class Schema:
         for name in sorted(self.arguments & arguments.keys()):
             own = self._parts.get(f"#/properties/{name.replace('~', '~0').replace('/', '~1')}")
             if own and not _is_valid(own, arguments[name]):
-                return name
+                return str(name)
         return next((name for name in self._required if name not in arguments), None)
 
     @cached_property
