@@ -10,6 +10,7 @@ import json
 import multiprocessing
 import os
 import resource
+import secrets
 import socket
 import statistics
 import subprocess
@@ -34,7 +35,7 @@ ITS_OWN_DATA = (
     *("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS"),
     *("BLOG_POSTS", "POLICY_TEMPLATES"),
 )
-MODEL, KEY = "gpt-4o", "sk-for-the-stand-in"
+MODEL, KEY = "gpt-4o", f"sk-{secrets.token_hex(32)}"
 TURNS_A_CONVERSATION = 20
 PACK = """
 tools:
@@ -100,6 +101,7 @@ def running_litellm(venv, provider_url, folder, workers):
         nowhere.bind(("127.0.0.1", 0))
         proxy = f"http://127.0.0.1:{nowhere.getsockname()[1]}"
         env = {"PATH": os.defpath, "HOME": str(folder), "NO_PROXY": "127.0.0.1"}
+        env["LITELLM_MASTER_KEY"] = KEY
         env |= {"HTTP_PROXY": proxy, "HTTPS_PROXY": proxy, "LITELLM_LOG": "ERROR"}
         env |= {"LITELLM_MODE": "PRODUCTION"} | {f"LITELLM_LOCAL_{x}": "True" for x in ITS_OWN_DATA}
         with running(command, env, f"{url}/health/liveliness", folder / "litellm.log"):
