@@ -289,3 +289,23 @@ def test_a_wrong_entry_is_named(monkeypatch, entry, named):
 
     with pytest.raises(SettingsError, match=named):
         Webhook.from_environment()
+
+
+def test_a_question_that_the_callers_own_user_answers_is_not_announced(
+    install, receiver, monkeypatch
+):
+    monkeypatch.setenv("FUSEONE_WEBHOOK_URL", receiver.url)
+    monkeypatch.setenv("FUSEONE_WEBHOOK_SECRET", NEW)
+    pack = """
+    tools: {edit: {effect: write}, deploy: {effect: write}}
+    agents: {own: {tools: "*", self_approval: true}, supervised: {tools: "*"}}
+    rules: {two: {tools: deploy, then: ask, quorum: 2}}
+    """
+    cases = [("own", "edit", False), ("supervised", "edit", True), ("own", "deploy", True)]
+    with embedded(install(pack)) as site:
+        assert Run.start(site.admin, "own").ask("edit", prompts=True)["prompted"]
+        asked = [Run.start(site.admin, agent).ask(tool, prompts=p) for agent, tool, p in cases]
+        send(site)
+
+    assert [each.get("prompted", False) for each in asked] == [False] * 3
+    assert len(receiver.events) == 3

@@ -86,4 +86,5 @@ def origin_of(row: Body, session: str) -> str | None:
 
 
 def participant(subagent: str) -> str:
-    return f"subagent-{subagent}"
+    kept = (each if each.isascii() and each.isalnum() else "-" for each in subagent[:100])
+    return f"subagent-{''.join(kept)}"

@@ -192,6 +192,10 @@ class _Reader:
     def value(self, part: Part, kind: Kind, word: Word, bases: Bases) -> None:
         if kind == "lists" or kind == "reads" or kind == "writes":
             self.touch(part, kind, word, bases)
+        elif kind == "text" and word.is_glob:  # `echo /etc/*` lists that folder
+            if not word.is_known:
+                raise _DoubtError("path")
+            self.touch(part, "lists", word, bases)
         elif kind == "files":
             if _WILDCARD.search(word.text) or not re.search(r"[^/.]\.\w+\Z", word.text):
                 raise _DoubtError("excepted")
