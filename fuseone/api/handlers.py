@@ -25,7 +25,7 @@ Headers = Mapping[bytes, bytes]  # by their names in lower case
 
 MAX_IN_FLIGHT = 2000
 
-_TRACE = re.compile(rb"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}(?:-.*)?")
+_TRACE = re.compile(rb"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-([0-9a-f]{16})-[0-9a-f]{2}(?:-.*)?")
 # Litestar ignores empty segments, so an id left empty would reach another route.
 _BAD_SEGMENT = re.compile(rb"//|/$|%00|%2f", re.IGNORECASE)
 _UNVERSIONED = {route.path for route in all_routes() if not route.path.startswith("/v1/")}
@@ -44,7 +44,8 @@ async def authenticate(service: Service, headers: Headers, *, commits: bool = Fa
         await service.ledger.refresh()
     who = await service.authenticator.authenticate(token.strip())
     if b"traceparent" in headers and (trace := _TRACE.fullmatch(headers[b"traceparent"])):
-        return replace(who, trace=trace[1].decode())
+        span = trace[2].decode() if trace[2].strip(b"0") else None
+        return replace(who, trace=trace[1].decode(), parent_span=span)
     return who
 
 

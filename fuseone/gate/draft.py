@@ -111,6 +111,7 @@ class World(Struct):
     claims: tuple[tuple[str, str], ...] = ()  # each run and call released under it, newest first
     notes: tuple[Note, ...] = ()
     trace: str | None = None
+    parent_span: str | None = None
     counts: Counts = SealedCounts(())  # until they are given, every limit reads as full
 
     def ancestors(self, run: Draft) -> Iterator[Draft]:

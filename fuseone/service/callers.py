@@ -31,6 +31,7 @@ class Caller(Struct, frozen=True):
     own_runs: bool = False  # of its agents' runs, it sees only those that it started
     # For a person whose roles are limited to different agents. `agents` is then all that they see.
     agents_by_role: Mapping[str, frozenset[str]] = {}
+    parent_span: str | None = None  # the caller's span in `trace`
 
     def has(self, *roles: Role) -> bool:
         return "admin" in self.roles or not self.roles.isdisjoint(roles)

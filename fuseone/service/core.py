@@ -126,4 +126,5 @@ async def world_of(work: UnitOfWork, who: Caller, run: Draft) -> World:
         installation.halts,
         token_models=who.models,
         trace=who.trace,
+        parent_span=who.parent_span,
     )

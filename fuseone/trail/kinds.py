@@ -52,6 +52,7 @@ class RunStarted(Data, frozen=True):
     vouches: tuple[str, ...] = ()
     trace: str | None = None
     continues_for: int | None = None  # the items that each bring their own continuations
+    parent_span: str | None = None  # the caller's span in `trace`
 
 
 class MessageReceived(Data, frozen=True):
@@ -100,6 +101,7 @@ class GateDecided(Data, frozen=True):
     tells: tuple[str, ...] = ()  # refs of people's words that the answer carried to the model
     token_allows: tuple[str, ...] = ()  # the token's models, where a model was not allowed
     counts: tuple[Count, ...] = ()  # of the limits that the call falls under
+    parent_span: str | None = None  # the caller's span in `trace`
 
 
 class BudgetReserved(Data, frozen=True):

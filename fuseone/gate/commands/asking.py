@@ -288,6 +288,7 @@ def _seal_decision(
         unreadable=finding.unreadable,
         outside=_worth_sealing(ctx.outside, finding),
         trace=world.trace,
+        parent_span=world.parent_span,
         tells=(*decision.tells, *state.tells),
         token_allows=world.token_models if finding.code == "model_not_allowed" else (),
         revision=ctx.revision,

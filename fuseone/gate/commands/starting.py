@@ -67,6 +67,7 @@ def start(
         context=run.keep("context", context, reread=True),
         context_unreadable=context_unreadable,
         trace=world.trace,
+        parent_span=world.parent_span,
     )
     run.seal(interpreting.start(run, agent, started, request.input, sources))
     if request.grants:

@@ -6,9 +6,11 @@ from contextlib import suppress
 from fuseone.gate.errors import UnavailableError
 from fuseone.store.append.lookups import lengths
 from fuseone.store.database import Database
+from fuseone.store.log.tree import logged_size
 
 LOOK_EVERY_S = 0.1
 MAX_WAITING = 10_000
+LOG = "$log"  # in place of a run, awaits the growth of the Merkle log
 
 
 class Watcher:
@@ -45,6 +47,10 @@ class Watcher:
 
     async def _heads(self, runs: list[str]) -> dict[str, int]:
         try:
-            return await lengths(self._database, runs)
+            heads = await lengths(self._database, runs)
+            if LOG in runs:
+                async with self._database.connection() as connection:
+                    heads[LOG] = await logged_size(connection)
         except UnavailableError:
             return {}  # wakes everybody, and each then meets the outage itself
+        return heads

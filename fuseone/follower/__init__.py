@@ -1,0 +1,1 @@
+"""Followers of the feed, which run apart from the service: to JSON lines, and to OpenTelemetry."""

@@ -1,0 +1,1 @@
+"""Every step once, for log shippers and other followers."""
