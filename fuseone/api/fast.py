@@ -14,15 +14,19 @@ from fuseone.api.handlers import Api, Headers
 from fuseone.api.intake import SMALL_BYTES
 from fuseone.api.responses import as_problem, problem_document
 from fuseone.api.route import Route
-from fuseone.api.routes.calls import FAST_ROUTES
+from fuseone.api.routes import calls, conversations
 
 FastRequest = tuple[Route, list[str], Headers, bytes]  # with the path's parameters, and the body
 
 _HEAD = re.compile(
-    rb"POST /v1/runs/([\w.:-]{1,256})/(calls|turns)(?:/([\w.:-]{1,256})/result)? HTTP/1\.1\r\n"
+    rb"POST /v1/(?:conversations/turns|"
+    rb"runs/([\w.:-]{1,256})/(calls|turns)(?:/([\w.:-]{1,256})/(result|answer))?) HTTP/1\.1\r\n"
     rb"((?:[\w-]{1,64}:[ -~]{0,1024}\r\n){1,32})\r\n"
 )
-_ROUTES = {(each.path.split("/")[4].encode(), "result" in each.path): each for each in FAST_ROUTES}
+_ROUTES = {  # by the words that follow the run's id, as `_HEAD` gives them
+    (*(word.encode() for word in each.path.split("/")[4::2]), None, None)[:2]: each
+    for each in (*calls.FAST_ROUTES, *conversations.FAST_ROUTES)
+}
 _STATUS_LINES = {each.value: f"HTTP/1.1 {each} {each.phrase}\r\n".encode() for each in HTTPStatus}
 _encode = json.Encoder().encode
 
@@ -30,11 +34,13 @@ _encode = json.Encoder().encode
 def read_request(received: bytearray) -> tuple[FastRequest, int] | None:
     """The request that `received` starts with, and where it ends, which may be yet to arrive."""
     head = _HEAD.match(received)
-    if not (head and (read := _read_headers(bytes(head[4])))):
+    if not (head and (read := _read_headers(bytes(head[5])))):
         return None
-    run, kind, question = head.group(1, 2, 3)
-    parameters = [run.decode(), question.decode()] if question else [run.decode()]
-    route, end = _ROUTES[bytes(kind), bool(question)], head.end() + read[1]
+    run, kind, question, last = head.group(1, 2, 3, 4)
+    if not (route := _ROUTES.get((kind and bytes(kind), last and bytes(last)))):
+        return None
+    parameters = [each.decode() for each in (run, question) if each]
+    end = head.end() + read[1]
     return (route, parameters, read[0], bytes(received[head.end() : end])), end
 
 

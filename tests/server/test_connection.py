@@ -85,6 +85,18 @@ def test_decisions_take_the_fast_path_again_after_any_other_request(wire):
         assert fast(wire, wire.ask(f"a{number}"))
 
 
+@pytest.mark.parametrize(
+    ("path", "is_fast"),
+    [
+        ("conversations/turns", True),
+        ("runs/r/turns/t/answer", True),
+        ("runs/r/calls/c/answer", False),
+    ],
+)
+def test_the_model_gateways_routes_take_the_fast_path(wire, path, is_fast):
+    assert fast(wire, wire.head(f"POST /v1/{path}", "Content-Length: 2") + b"{}") == is_fast
+
+
 def test_the_rest_of_a_refused_body_is_never_read_as_a_request(wire):
     inner = wire.ask("smuggled")
     wire.socket.sendall(wire.head("POST /v1/nothing", f"Content-Length: {len(inner)}"))

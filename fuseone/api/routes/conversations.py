@@ -3,7 +3,7 @@
 from fuseone.api.route import on_run, post
 from fuseone.service.conversations import answers, turns
 
-ROUTES = [
+ROUTES = FAST_ROUTES = [
     post(
         "/v1/conversations/turns",
         turns.next_turn,

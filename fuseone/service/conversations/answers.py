@@ -26,7 +26,7 @@ from fuseone.service.runs.calls import (
     warn_of_unpriced,
     world_for_deciding,
 )
-from fuseone.store.append.histories import Row, add_places, find_places
+from fuseone.store.append.histories import Row, add_places
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.trail.kinds import ToolsOffered
 from fuseone.trail.values import STRICT, Json, nests_too_deep
@@ -111,7 +111,7 @@ async def _is_superseded(answer: _Answer, work: UnitOfWork, run: Draft) -> bool:
     if turn and turn.step == position and turn.released == run.base.seq:
         return False
     digest = answer.places(work, run).exact(len(answer.given.history))
-    latest = await find_places(work, [digest], run.state.id, 1)
+    latest = await work.places([digest], run.state.id)
     return any(place.kind == "request" and place.step > position for place in latest)
 
 

@@ -19,7 +19,7 @@ from fuseone.service.conversations.messages import (
     ItemContent,
     NextTurn,
 )
-from fuseone.store.append.histories import Place
+from fuseone.store.append.places import Place
 from fuseone.trail.values import LENIENT, Json, nests_too_deep
 
 _KINDS = {

@@ -13,7 +13,7 @@ from fuseone.gate.state import Question
 from fuseone.policy.functions import UnreadableError
 from fuseone.service.conversations.matching import Match
 from fuseone.service.conversations.messages import NextTurn
-from fuseone.store.append.histories import Place, Reply
+from fuseone.store.append.places import Place, Reply
 
 
 @dataclass

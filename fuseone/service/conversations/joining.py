@@ -23,7 +23,7 @@ from fuseone.service.conversations.places import Places, identity
 from fuseone.service.core import world_of
 from fuseone.service.runs.lifecycle import require_agent
 from fuseone.service.runs.subjects import index_subjects
-from fuseone.store.append.histories import Row, add_places, find_places, items_seen, output_ref
+from fuseone.store.append.histories import Row, add_places, items_seen, output_ref
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.contents import read_content
 
@@ -116,7 +116,7 @@ def _rows(
 
 async def _run_of_session(work: UnitOfWork, session: str) -> str | None:
     """A finished run is not gone on with. The history then leads to a run that inherits from it."""
-    runs = await work.runs([place.run for place in await find_places(work, [session], None, 1)])
+    runs = await work.runs([place.run for place in (await work.places([session]))[:1]])
     return next((run.state.id for run in runs if run.state.ended != "finished"), None)
 
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from fuseone.service.conversations.messages import TEXT
 from fuseone.service.conversations.places import Places
-from fuseone.store.append.histories import Place, find_places
+from fuseone.store.append.places import MAX_PLACES, Place
 from fuseone.store.append.unit_of_work import UnitOfWork
 
-MAX_MATCHES = 32
+MAX_MATCHES = MAX_PLACES - 1  # so that a further one shows
 _RECENT_POSITIONS = 16
 _EARLIER_POSITIONS = 64
 _EARLIER_ANCHORS = 500
@@ -54,19 +54,19 @@ async def find(work: UnitOfWork, places: Places, run: str | None, tools: str | N
     match, total, answered = Match(), len(places.names), places.answered
     recent = {answered, *range(max(answered, total - _RECENT_POSITIONS), total + 1)} - {0}
     wanted = _exact(places, recent) if answered or run else {}
-    found = await find_places(work, [*wanted, *filter(None, [tools])], run, MAX_MATCHES + 1)
+    found = await work.places([*wanted, *filter(None, [tools])], run)
     match.knows_tools = any(place.digest == tools for place in found)
     _take(match, wanted, found, answered)
     start = places.last_answer_start
     if answered and not match.answers:
         wanted = _anchors(places, start, answered, answered)
-        _take(match, wanted, await find_places(work, wanted, run, MAX_MATCHES + 1), answered)
+        _take(match, wanted, await work.places(wanted, run), answered)
     if answered and not match.furthest:
         wanted = _anchors(places, max(start - _EARLIER_ANCHORS, 0), start, None)
         earlier = _exact(places, range(max(answered - _EARLIER_POSITIONS, 1), answered))
         # A first message alone is no match: any number of conversations may have begun with it.
         wanted |= {digest: each for digest, each in earlier.items() if each.certain}
-        _take(match, wanted, await find_places(work, wanted, run, MAX_MATCHES + 1), answered)
+        _take(match, wanted, await work.places(wanted, run), answered)
     return match
 
 
@@ -74,7 +74,7 @@ async def runs_that_gave(work: UnitOfWork, places: Places, indexes: Collection[i
     """Where the answers among some of the history's items came from."""
     anchors = places.anchors(0, places.answered)
     wanted = [digest for index, digest in anchors if index in indexes][-_EARLIER_ANCHORS:]
-    found = await find_places(work, wanted, None, MAX_MATCHES)
+    found = await work.places(wanted)
     return list(dict.fromkeys(place.run for place in found))[:MAX_MATCHES]
 
 

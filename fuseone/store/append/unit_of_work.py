@@ -18,6 +18,7 @@ from fuseone.policy.model import Policy
 from fuseone.store import mirrors
 from fuseone.store.append.counts import load_counts
 from fuseone.store.append.loader import Loader, load
+from fuseone.store.append.places import ANY_RUN, Place, load_places
 from fuseone.store.database import Connection, Database, Parameters, fetch
 from fuseone.store.keys import Keys, RunKey, decrypt
 from fuseone.store.policies import NO_POLICY, PolicyCache
@@ -69,6 +70,7 @@ class LedgerReader:
         self.policies = PolicyCache(database)
         self.loader = Loader(partial(load, database))
         self.count_loader = Loader(partial(load_counts, database))
+        self.place_loader = Loader(partial(load_places, database))
         self.cache: OrderedDict[str, Known] = OrderedDict()
         self.contents = ContentCache(max_bytes=16 * 2**20)
         self.installation = RunState(INSTALLATION)
@@ -218,6 +220,14 @@ class UnitOfWork:
         )
         pairs = zip(shares, windows, strict=True)
         return tuple([share.counted(window[0], used[window]) for share, window in pairs])
+
+    async def places(self, digests: Collection[str], run: str | None = None) -> list[Place]:
+        """Where conversations have had these digests: in one run, or in any."""
+        if not (wanted := [(digest, run or ANY_RUN) for digest in digests]):
+            return []
+        loader = self.ledger.place_loader
+        found = await (load_places(self, [wanted]) if self.connection else loader.submit(wanted))
+        return [place for each in wanted for place in found[each]]
 
     async def check_epoch(self) -> None:
         """For an answer that rests on the installation's chain alone and seals nothing."""
