@@ -2,7 +2,6 @@
 
 import json
 import re
-import unicodedata
 from collections.abc import Callable
 from datetime import UTC, datetime
 from html import unescape
@@ -11,18 +10,12 @@ from urllib.parse import urlencode
 
 from markupsafe import Markup, escape
 
+from fuseone.service.reports.hidden_text import visible
 from fuseone.trail.durations import exactly, roughly
 from fuseone.trail.money import to_short
 from fuseone.trail.seal import to_datetime
 
 Moment = datetime | str | int  # a time, its RFC 3339 form, or milliseconds since 1970
-
-_UNUSUAL = re.compile(r"(?!\r\n)[^\t\n -~]")
-# Unicode files these under letters, marks and symbols, yet they leave no ink.
-_BLANK = re.compile(
-    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\ufffc"
-    "\U0001d159\U000e0100-\U000e01ef]"
-)
 
 
 def address(path: str, **query: object) -> str:
@@ -95,29 +88,6 @@ def ago(moment: Moment) -> Markup:
     seconds = (datetime.now(UTC) - at).total_seconds()
     span = roughly(abs(seconds))
     return _time_element(at, f"{span} ago" if seconds > -1 else f"in {span}")
-
-
-def _is_hidden(character: str) -> bool:
-    """Whether a reader would miss it, or be misled by it about the order of its neighbours."""
-    unseen = not character.isprintable() and character not in "\t\n"
-    return unseen or _BLANK.match(character) is not None
-
-
-def count_hidden(text: str) -> int:
-    return sum(map(_is_hidden, _UNUSUAL.findall(text)))
-
-
-def visible(text: str) -> Markup:
-    """Escapes `text`, and writes each hidden character as its code point."""
-
-    def reveal(found: re.Match[str]) -> str:
-        character = found[0]
-        if not _is_hidden(character):
-            return character
-        name = unicodedata.name(character, "control character").lower()
-        return f'<mark class="unseen" title="{name}">U+{ord(character):04X}</mark>'
-
-    return Markup(_UNUSUAL.sub(reveal, str(escape(text))))
 
 
 def words(code: str) -> str:

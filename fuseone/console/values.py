@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from fuseone.console.formats import count_hidden
+from fuseone.service.reports.hidden_text import count_hidden
 from fuseone.trail.values import STRICT
 
 SHOWN_BYTES = 64 * 1024

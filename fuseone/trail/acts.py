@@ -14,6 +14,7 @@ OPERATOR = "$operator"  # the actor of a command run with the keys and the datab
 Method = Literal["link", "oidc", "token"]
 KeyUse = Literal["signing", "wrapping"]
 ErasureScope = Literal["subject", "run", "content", "reapplied"]
+ExportForm = Literal["bundle", "csv", "report"]  # a report shows the reasons for openings
 HoldScope = Literal["subject", "run"]
 
 
@@ -125,7 +126,7 @@ class ExportMade(Data, frozen=True):
 
     kind = "export_made"
     scope: Literal["everything", "period", "run"]
-    form: Literal["bundle", "csv"] = "bundle"
+    form: ExportForm = "bundle"
     run: str | None = None
     steps: int | None = None  # how many that run had
     start: str | None = None

@@ -132,6 +132,7 @@ FORMS = {
         "is made",
         None,
     ),
+    "report": (on_page("/audit", "Make the report"), "export_made", "report is made", None),
     "access": (
         on_page("/audit/exports", "Export the subject", with_subject, subject="lee", reason="x"),
         "subject_exported",
@@ -172,6 +173,7 @@ COVERED = """
     /audit/holds/*/release /audit/openings /audit/erasures /audit/exports /audit/exports/subject
     /audit/tokens /audit/tokens/*/revoke /audit/sessions/*/revoke /runtime/halts
     /runtime/halts/*/lift /policies/edit /policies/approval /policies/proposal
+    /audit/exports/report
 """
 # These change nothing, or have tests of their own.
 OTHERS = {"/sign-in", "/sign-out", "/policies/edit/check", "/audit/erasures/preview"}

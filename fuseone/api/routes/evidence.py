@@ -9,6 +9,7 @@ from fuseone.api.route import get, post
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
 from fuseone.service.evidence import auditing, exports, log
+from fuseone.service.evidence.audit_report.making import CONTENT_TYPE, make_report
 
 
 async def get_checkpoint(service: Service, who: Caller) -> Response[Any]:
@@ -24,6 +25,11 @@ async def export(service: Service, who: Caller, request: exports.NewExport) -> R
 async def export_decisions(service: Service, who: Caller, request: exports.Extent) -> Response[Any]:
     made = await exports.export_decisions(service, who, request)
     return download(made.chunks, made.filename, made.content_type)
+
+
+async def report(service: Service, who: Caller, request: exports.NewReport) -> Response[Any]:
+    made = await make_report(service, who, request)
+    return download(made.html, made.filename, CONTENT_TYPE)
 
 
 ROUTES = [
@@ -55,5 +61,12 @@ ROUTES = [
         "Export the Gate's decisions as CSV. The export is sealed.",
         {"from": "2026-10-01", "to": "2026-12-31"},
         answer="text/csv",
+    ),
+    post(
+        "/v1/exports/report",
+        report,
+        "Make a period's report for an auditor, as one HTML file. It is sealed like an export.",
+        {"from": "2026-10-01", "to": "2026-12-31"},
+        answer="text/html",
     ),
 ]

@@ -12,7 +12,8 @@ from fuseone.console.visit import Visit
 from fuseone.gate.errors import InvalidError
 from fuseone.service.erasure.access import export_subject, subject_runs
 from fuseone.service.erasure.views import AccessRequest
-from fuseone.service.evidence.exports import NewExport, export, export_decisions
+from fuseone.service.evidence.audit_report.making import CONTENT_TYPE, make_report
+from fuseone.service.evidence.exports import NewExport, NewReport, export, export_decisions
 from fuseone.service.reports.audit_events import list_acts
 from fuseone.trail.acts import ExportMade
 
@@ -46,6 +47,18 @@ async def make_export(visit: Visit) -> Response[Any]:
     return await submit(visit, act, _page)
 
 
+@action("/audit/exports/report")
+async def report(visit: Visit) -> Response[Any]:
+    async def act(form: Form) -> Response[Any]:
+        made = await make_report(visit.service, visit.who, filled(NewReport, form))
+        notice = "The report is made and sealed. If your browser did not save it, make it again."
+        visit.record("/audit/exports", notice)
+        return download(made.html, made.filename, CONTENT_TYPE)
+
+    visit.who.require("auditor")
+    return await submit(visit, act, _page)
+
+
 @action("/audit/exports/subject")
 async def answer_access_request(visit: Visit) -> Response[Any]:
     async def act(form: Form) -> Response[Any]:
@@ -66,4 +79,4 @@ async def answer_access_request(visit: Visit) -> Response[Any]:
     return await submit(visit, act, _page)
 
 
-HANDLERS = [exports, make_export, answer_access_request]
+HANDLERS = [exports, make_export, report, answer_access_request]

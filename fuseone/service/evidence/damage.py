@@ -22,8 +22,12 @@ async def note_report(
     service: Service, report: Report, began_at: datetime, run: str | None = None
 ) -> None:
     """A verification of that run, or of all, replaces what was found before it began."""
-    found = {f.run: f"step {f.step}: {f.problem}" for f in reversed(report.faults) if f.run}
     await forget_broken(service.reports, began_at, run)
+    await note_faults(service, report)
+
+
+async def note_faults(service: Service, report: Report) -> None:
+    found = {f.run: f"step {f.step}: {f.problem}" for f in reversed(report.faults) if f.run}
     await note_broken(service.reports, found)
 
 

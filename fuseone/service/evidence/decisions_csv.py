@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 
 from fuseone.service.core import Service
 from fuseone.service.evidence.damage import note_damage
+from fuseone.service.evidence.decision_answers import Answers, answers_to
 from fuseone.service.reports.spreadsheets import csv_rows
 from fuseone.store.log.bundles import Advance
 from fuseone.store.log.checked_steps import CheckedStep
@@ -14,6 +15,7 @@ from fuseone.trail.seal import Step, to_time
 COLUMNS = (
     *("at", "run", "step", "agent", "actor", "id", "tool", "provider", "model"),
     *("verdict", "rule", "code", "because", "approval", "policy", "seal"),
+    *Answers._fields,
 )
 
 
@@ -24,7 +26,8 @@ async def decisions_csv(
     yield csv_rows([COLUMNS])
     agent = ""
     async for page in steps:
-        rows = []
+        rows: list[tuple[object, ...]] = []
+        decisions: dict[int, Step] = {}  # by the number of their row
         for each in page:
             if not (each.damage or each.seq == 1 or b'"gate_decided"' in each.body):
                 continue
@@ -36,7 +39,11 @@ async def decisions_csv(
                 said["code"] = f"step_{each.damage or 'altered'}"
                 rows.append(tuple(map(said.get, COLUMNS)))
             elif isinstance(step.data, GateDecided) and _is_within(to_time(step.at_ms), made):
+                decisions[len(rows)] = step
                 rows.append(_row(step, step.data, agent))
+        answers = await answers_to(service, list(decisions.values()))
+        for number, cells in zip(decisions, answers, strict=True):
+            rows[number] += cells
         await note_damage(service, page)
         advance(len(page))
         yield csv_rows(rows)

@@ -27,7 +27,7 @@ from fuseone.store.log.walking import Progress, snapshot
 from fuseone.store.queries.evidence import runs_logged
 from fuseone.store.queries.runs import length_of
 from fuseone.store.queries.steps import notable_steps
-from fuseone.trail.acts import INSTALLATION, DatabaseRestored, ExportMade
+from fuseone.trail.acts import INSTALLATION, DatabaseRestored, ExportForm, ExportMade
 from fuseone.trail.log import Span
 from fuseone.trail.seal import from_datetime, from_time, to_time
 from fuseone.verifier import lines
@@ -59,6 +59,14 @@ class NewExport(Extent):
     since: Size | None = None  # the size of a kept checkpoint, to be proved a beginning of this one
 
 
+class NewReport(Request):
+    """Without `from` and `to`, everything. A day as `to` is included whole."""
+
+    start: Moment | None = field(default=None, name="from")
+    end: Moment | None = field(default=None, name="to")
+    reason: Reason | None = None
+
+
 @dataclass(frozen=True)
 class Export:
     filename: str
@@ -75,7 +83,7 @@ async def export(
 ) -> Export:
     if request.content and not request.reason:
         raise InvalidError("reason_required", "Exporting content discloses it: give a `reason`.")
-    chunks = await _begin(service, who, request, progress)
+    chunks = await _begin(service, who, request, "bundle", progress)
     return Export(f"{_name(request)}.jsonl", BUNDLE_TYPE, chunks)
 
 
@@ -83,8 +91,16 @@ async def export_decisions(
     service: Service, who: Caller, request: Extent, progress: Progress | None = None
 ) -> Export:
     extent = Extent(run=request.run, start=request.start, end=request.end, reason=request.reason)
-    chunks = await _begin(service, who, extent, progress)
+    chunks = await _begin(service, who, extent, "csv", progress)
     return Export(f"{_name(request)}-decisions.csv", spreadsheets.CONTENT_TYPE, chunks)
+
+
+async def export_for_report(
+    service: Service, who: Caller, request: NewReport, progress: Progress | None
+) -> AsyncGenerator[bytes]:
+    """The period's bundle without content, sealed as a report."""
+    extent = NewExport(start=request.start, end=request.end, reason=request.reason)
+    return await _begin(service, who, extent, "report", progress)
 
 
 def _name(request: Extent) -> str:
@@ -92,7 +108,7 @@ def _name(request: Extent) -> str:
 
 
 async def _begin(
-    service: Service, who: Caller, request: Extent, progress: Progress | None
+    service: Service, who: Caller, request: Extent, form: ExportForm, progress: Progress | None
 ) -> AsyncGenerator[bytes]:
     """Whatever can be refused is refused here, before the caller has sent a byte."""
     who = who.acting_as("auditor")
@@ -100,7 +116,7 @@ async def _begin(
         raise InvalidError("invalid_export", "Export one run or a period, not both.")
     if request.run:
         await require_visible(service, who, request.run)
-    chunks = _chunks(service, who, request, progress)
+    chunks = _chunks(service, who, request, form, progress)
     return _joined(await anext(chunks), chunks)
 
 
@@ -112,10 +128,10 @@ async def _joined(first: bytes, rest: AsyncGenerator[bytes]) -> AsyncGenerator[b
 
 
 async def _chunks(
-    service: Service, who: Caller, request: Extent, progress: Progress | None
+    service: Service, who: Caller, request: Extent, form: ExportForm, progress: Progress | None
 ) -> AsyncGenerator[bytes]:
     with long_read():
-        step, made, chosen = await _seal_export(service, who, request)
+        step, made, chosen = await _seal_export(service, who, request, form)
         url = service.database.url
         async with await connect(url) as log, snapshot(url) as trail:
             checkpoint = require_checkpoint(await log_waiting(log, service.keys, viewer=trail))
@@ -134,7 +150,7 @@ async def _chunks(
 
 
 async def _seal_export(
-    service: Service, who: Caller, request: Extent
+    service: Service, who: Caller, request: Extent, form: ExportForm
 ) -> tuple[int, ExportMade, Selection | None]:
     """A department's runs are chosen first and sealed, as its bundle has no leaves."""
     start, end = _moment("from", request.start), _moment("to", request.end)
@@ -153,7 +169,7 @@ async def _seal_export(
             raise InvalidError("invalid_period", "`from` is in the future.")
         made = ExportMade(
             scope="run" if request.run else "period" if start or end else "everything",
-            form="bundle" if isinstance(request, NewExport) else "csv",
+            form=form,
             run=request.run,
             steps=await length_of(work, who, request.run) if request.run else None,
             start=start,

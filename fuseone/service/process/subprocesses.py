@@ -128,7 +128,8 @@ def _operate(settings: Settings, url: str, operation: Any, arguments: tuple[obje
     return asyncio.run(run())
 
 
-# Three, so that nobody types behind a replay or a search, and those wait for no verification.
+# Several, so that no quick kind of work waits behind a slower kind.
 EDITING = Subprocess(timeout_s=60)
 SCANNING = Subprocess(timeout_s=300)
+REPORTING = Subprocess(timeout_s=3600)
 VERIFYING = Subprocess(timeout_s=86_400)

@@ -1,7 +1,8 @@
 """Reading many items of content. Nothing here is cached, so what is erased is gone at once."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from sqlalchemy import literal
@@ -9,7 +10,7 @@ from sqlmodel import and_, col, exists, func, select, tuple_
 
 from fuseone.gate.draft import split_ref
 from fuseone.store.database import Source
-from fuseone.store.keys import Keys, RunKey, decrypt
+from fuseone.store.keys import Keys, KeysError, RunKey, decrypt
 from fuseone.store.queries.sql import among, every, execute, pick, rows, unnest
 from fuseone.store.queries.steps import STEP
 from fuseone.store.tables import ContentRow, NotableRow, RunRow, StepRow
@@ -72,6 +73,16 @@ async def read_items(
         if sealed and (text := decrypt(keys.get(run), ref, sealed)):
             plain[ref] = text
     return plain
+
+
+async def read_refs(source: Source, keys: Keys, refs: Collection[str]) -> dict[str, bytes]:
+    """As `read_items`, for a caller that has loaded none of their runs."""
+    runs = pick(RunRow.id, RunRow.key).where(among(RunRow.id, {split_ref(ref)[0] for ref in refs}))
+    run_keys = {}
+    for run, wrapped in await execute(source, runs.where(col(RunRow.key).is_not(None))):
+        with suppress(KeysError):
+            run_keys[run] = keys.run_key(run, wrapped)
+    return await read_items(source, run_keys, refs)
 
 
 async def count_items(source: Source, runs: Iterable[str]) -> Counter[str]:

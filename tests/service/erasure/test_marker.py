@@ -33,6 +33,8 @@ NOT_CONTENT = {
     "Extent.to",
     "NewExport.from",
     "NewExport.to",
+    "NewReport.from",
+    "NewReport.to",
 }
 
 
@@ -135,6 +137,7 @@ def administer(admin):
     assert MARKER in admin.post("/v1/subjects/export", json=subject | reason).text
     assert MARKER in admin.post("/v1/exports", json={"content": True, **reason}).text
     admin.post("/v1/exports/decisions", json=reason).raise_for_status()
+    assert MARKER in admin.post("/v1/exports/report", json=reason).text
 
 
 @pytest.fixture(scope="module")
@@ -207,7 +210,7 @@ def test_after_erasure_no_route_screen_or_export_of_any_replica_gives_it_back(si
     answers = [http.get(path) for path in paths]
     answers += [opening(http, ref) for ref in site.refs]
     answers += [http.post("/v1/exports", json={"content": True})]
-    answers += [http.post("/v1/exports/decisions", json={})]
+    answers += [http.post(f"/v1/exports/{form}", json={}) for form in ("decisions", "report")]
     fresh = Run.start(http, input="marker")
 
     assert sum(map(holds_marker, site.before)) > 25
