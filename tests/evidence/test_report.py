@@ -30,7 +30,7 @@ tools:
   send: {effect: write}
   refund: {effect: financial, cost: 0.02}
 agents:
-  support: {tools: ["*"]}
+  support: {tools: ["*"], approval_expiry: 12h}
   payroll: {tools: [lookup, send]}
 rules:
   large: {tools: [refund], when: args.amount > 5000, then: ask, approvers: [finance], quorum: 2}
