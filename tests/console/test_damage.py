@@ -1,10 +1,11 @@
 """Whatever is done to a step, no screen shows it as sound, and none fails."""
 
 import re
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
+from fuseone.console.screens import all_handlers
 from fuseone.service.callers import OPERATOR
 from fuseone.service.evidence.auditing import verify_everything
 from fuseone.trail.seal import seal_of
@@ -145,3 +146,22 @@ def test_verification_names_every_fault_and_audit_says_broken_until_the_run_veri
     site.installation.sql("INSERT INTO broken_runs VALUES ('stalled', 'mended since', now())")
     assert site.do(verify_everything, OPERATOR).intact
     assert "Intact." in site.person.get("/audit").text
+
+
+def test_no_page_fails_when_every_step_is_junk(site):
+    approver = embedded_session(site, "bea", "approver")
+    Run(site.shop, "waiting").ask("lookup_order", subjects=["lee"])
+    paths = [path for each in all_handlers() if "GET" in each.http_methods for path in each.paths]
+    paths = [path for path in paths if "{" not in path and not path.startswith("/policies/edit")]
+    paths += ["/runs/waiting", "/runs/stalled", "/runs/waiting/steps/10", "/approvals/waiting.11"]
+    paths += ["/content/waiting.5.result", "/approvals?status=decided"]
+
+    with ExitStack() as stack:
+        for run in ("waiting", "stalled", "eventful", CHAIN):
+            stack.enter_context(harmed(site, "junk", run, *range(1, 100)))
+        pages = [person.get(path) for person in (site.person, approver) for path in paths]
+        pages.append(
+            site.person.post("/audit/exports/subject", data={"subject": "lee", "reason": "x"})
+        )
+
+    assert [page.url.path for page in pages if page.status_code >= 500] == []

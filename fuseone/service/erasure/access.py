@@ -7,20 +7,21 @@ import msgspec
 
 from fuseone.gate.draft import Draft
 from fuseone.gate.errors import NotFoundError
-from fuseone.service.callers import SERVICE, Caller
+from fuseone.service.callers import Caller
 from fuseone.service.core import Service
 from fuseone.service.erasure.scanning import scan
 from fuseone.service.erasure.scope import Scope
 from fuseone.service.erasure.views import AccessRequest, Why
+from fuseone.service.evidence.damage import read_places
 from fuseone.service.runs.subjects import subject_digest
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.queries.content import Item
 from fuseone.store.queries.runs import read_states
-from fuseone.store.queries.steps import notable_steps, steps_at
+from fuseone.store.queries.steps import notable_steps
 from fuseone.store.queries.subjects import count_other_subjects
 from fuseone.trail.acts import SubjectExported
 from fuseone.trail.kinds import ContentErased, ContentOpened
-from fuseone.trail.seal import read_body, to_time
+from fuseone.trail.seal import to_time
 from fuseone.trail.values import Json
 
 FORMAT = 1
@@ -85,7 +86,9 @@ async def _document(
 
 async def _describe_run(service: Service, run: str, why: Why, digest: str) -> dict[str, object]:
     state = (await read_states(service.reports, [run]))[run]
-    steps = [step.read() for step in await notable_steps(service.reports, run, ContentErased)]
+    erasures = await notable_steps(service.reports, run, ContentErased)
+    checked = await read_places(service, [each[:2] for each in erasures])
+    steps = [step for each in checked.values() if (step := each.read())]
     return {
         "id": run,
         "agent": state.agent,
@@ -102,13 +105,12 @@ async def _describe_run(service: Service, run: str, why: Why, digest: str) -> di
 
 async def _describe_items(service: Service, items: list[Item]) -> list[bytes]:
     """Leaves out why staff opened the run, which is the auditor's record and not the subject's."""
-    rows = await steps_at(service.reports, SERVICE, {item[:2] for item in items})
-    steps = {row.seq: read_body(row.body) for row in rows}
-    return [
-        msgspec.json.encode(
-            {"ref": item.ref, "kind": steps[item.seq].kind, "at": steps[item.seq].at}
-            | ({"value": msgspec.Raw(item.raw)} if item.raw else {"damaged": True})
-        )
-        for item in items
-        if steps[item.seq].kind != ContentOpened.kind
-    ]
+    checked = await read_places(service, [item[:2] for item in items])
+    described = []
+    for item in items:
+        step = checked[item[:2]].read() if item[:2] in checked else None
+        about = {"kind": step.data.kind, "at": to_time(step.at_ms)} if step else {}
+        value = {"value": msgspec.Raw(item.raw)} if step and item.raw else {"damaged": True}
+        if about.get("kind") != ContentOpened.kind:
+            described.append(msgspec.json.encode({"ref": item.ref, **about, **value}))
+    return described

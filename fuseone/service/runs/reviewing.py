@@ -11,7 +11,6 @@ from fuseone.service.evidence.damage import read_places
 from fuseone.service.reports.trails import read_runs, trace_taints
 from fuseone.store.queries.facts import pending_approvals, read_facts
 from fuseone.store.queries.happenings import latest_outside_reads
-from fuseone.store.queries.steps import step_at
 from fuseone.trail import kinds
 from fuseone.trail.parts import Content, Data
 from fuseone.trail.seal import Step
@@ -33,7 +32,8 @@ async def may_open(service: Service, who: Caller, ref: str) -> bool:
     own = who.on(run.state.agent) if run else who
     if run and (own.has("auditor") or not own.has("approver")):
         return own.has("auditor")
-    step = await step_at(service.reports, id, seq) if run and seq <= run.state.seq else None
+    checked = await read_places(service, [(id, seq)]) if run and seq <= run.state.seq else {}
+    step = checked[id, seq].read() if checked else None
     if not (run and step):
         return False
     # An approval is requested in the step after the decision that holds the arguments.
