@@ -1,4 +1,4 @@
-"""What some requests read and write, packed for one call of `append_batch`."""
+"""What some requests read and write, packed for one call of `commit_batch`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,8 +17,8 @@ from fuseone.trail.seal import to_time
 
 Rows = list[tuple[Any, ...]]
 
-_CALL = b"SELECT append_batch(%t, %b)"
-_CALL_WITH_SHARES = b"SELECT append_limited_batch(%t, %b)"
+_CALL = b"SELECT commit_batch(%t, %b)"
+_CALL_WITH_SHARES = b"SELECT commit_limited_batch(%t, %b)"
 _encode = msgspec.json.Encoder().encode
 
 

@@ -31,7 +31,7 @@ BEGIN
     );
 END $$;
 
--- The settings are those of `append_batch`, for the same reason.
+-- The settings are those of `commit_batch`, for the same reason.
 CREATE FUNCTION read_limits(counters text[], starts bigint[])
 RETURNS TABLE (counter text, start_ms bigint, used numeric) LANGUAGE plpgsql STABLE
 SET plan_cache_mode = force_generic_plan SET jit = off SET enable_seqscan = off
@@ -49,8 +49,8 @@ CREATE TYPE share_change AS (
     amount bigint, start_ms bigint, most bigint
 );
 
--- `append_batch`, for a batch that takes shares of limits or gives them back.
-CREATE FUNCTION append_limited_batch(batch jsonb, bulk bytea) RETURNS integer[] LANGUAGE plpgsql
+-- `commit_batch`, for a batch that takes shares of limits or gives them back.
+CREATE FUNCTION commit_limited_batch(batch jsonb, bulk bytea) RETURNS integer[] LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET jit = off SET enable_seqscan = off
 SET enable_hashjoin = off SET enable_mergejoin = off SET enable_bitmapscan = off
 SET enable_memoize = off
@@ -78,7 +78,7 @@ BEGIN
         ) AS running WHERE taken > most
     );
     IF cardinality(stale) = 0 THEN
-        stale := append_batch(batch, bulk);
+        stale := commit_batch(batch, bulk);
     END IF;
     IF cardinality(stale) > 0 THEN
         RETURN stale;
