@@ -73,7 +73,6 @@ def build(root: Node, digest: str, sources: Mapping[str, str]) -> Policy:
         rules=rules,
         rules_by_tool=by_tool,
         limits=limits,
-        limits_by_tool=covering([limit for _, limit in sorted(limits.items())], tools),
         rates=read_rates(pack.get("rates", {})),
         budgets=pack.get("budgets", {}),
         retention_days=pack.get("retention_days"),
@@ -125,6 +124,10 @@ def _selected(node: Node, declared: Collection[str], what: str) -> frozenset[str
     return select(patterns, declared)
 
 
+def _as_written(node: Node) -> tuple[str, ...]:
+    return tuple(str(item.value) for item in (node.value if node.is_list else [node]))
+
+
 def _tool(name: str, node: Node, lists: Mapping[str, CommandList]) -> Tool:
     values = {"effect": "financial", **read_keys(node, keys.TOOL)}
     own = {key: value for key, value in values.items() if key not in FENCE_KEYS | VOUCHING_KEYS}
@@ -148,8 +151,7 @@ def _agent(name: str, node: Node, tools: Mapping[str, Tool], agents: Collection[
     memory = frozenset(MEMORY if values.get("memory") else ())
     known = _with_globs({**tools, **MEMORY})
     for key in values.keys() & {"tools", "deny"}:
-        written = values[key].value if values[key].is_list else [values[key]]
-        values[f"{key}_as_written"] = tuple(str(item.value) for item in written)
+        values[f"{key}_as_written"] = _as_written(values[key])
     listed = _selected(values.pop("tools"), known, "tool") if "tools" in values else frozenset()
     denied = _selected(values.pop("deny"), known, "tool") if "deny" in values else frozenset()
     reach = ((listed - frozenset(MEMORY)) | memory) - denied
@@ -238,6 +240,10 @@ def _limit(
     if name in rules:
         node.key.error(f"a rule is called {quoted(name)} too", "decisions name them: rename one")
     values = _read_scoped(name, node, keys.LIMIT, tools, agents)
+    del values["agents"]
+    for key in ("tools", "agents"):
+        if listed := node.get(key):
+            values[f"{key}_as_written"] = _as_written(listed)
     if "sum" not in values and values.get("max_micros", 0) % 1_000_000:
         hint = "add `sum` to limit an amount, as in `sum: args.amount`"
         (node.get("max") or node).error("without `sum`, this is a whole number of calls", hint)

@@ -76,6 +76,11 @@ class ByName(dict[str, T]):
         return isinstance(name, str) and self.get(name) is not None
 
 
+def is_listed(name: str, declared: Mapping[str, Any]) -> bool:
+    """Of a declared name, whether the pack wrote it out. Otherwise a glob declares it."""
+    return not isinstance(declared, ByName) or dict.__contains__(declared, name)
+
+
 class Selection(frozenset[str]):
     """The tools that a list stands for. It lists each declared glob that may have one of them."""
 

@@ -1,10 +1,10 @@
 """A compiled, immutable policy: what the Gate reads."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Literal
 
@@ -133,8 +133,9 @@ class CallLimit:
     """One of `limits`: a cap on released calls, or on a sum over them, across all runs."""
 
     name: str
-    tools: frozenset[str]
-    agents: frozenset[str]
+    tools: frozenset[str]  # those of this pack that it counts
+    tools_as_written: tuple[str, ...] = ("*",)
+    agents_as_written: tuple[str, ...] = ("*",)
     max_micros: int = 0
     window: int | Period = "day"  # seconds where it is rolling
     when: Condition | None = None
@@ -157,10 +158,24 @@ class CallLimit:
         calls = (call for each in self.expressions.values() for call in each.records)
         return {kind.text for call in calls if (kind := call.literal(0))}
 
+    def covers(self, tool: str, agent: str) -> bool:
+        """By the names as written, since an open run may have a tool or an agent that today's
+        pack lacks. The service's own tools are never limited."""
+        return (
+            not tool.startswith("$fuseone.")
+            and any(fnmatchcase(tool, each) for each in self.tools_as_written)
+            and any(fnmatchcase(agent, each) for each in self.agents_as_written)
+        )
+
     def counts_as(self, other: "CallLimit") -> bool:
         """Whether the two differ at most in their `max` and in what happens past it."""
         mine, theirs = (
-            (it.tools, it.agents, it.window, {k: e.source for k, e in it.expressions.items()})
+            (
+                set(it.tools_as_written),
+                set(it.agents_as_written),
+                it.window,
+                {key: expression.source for key, expression in it.expressions.items()},
+            )
             for it in (self, other)
         )
         return mine == theirs
@@ -215,11 +230,14 @@ class Policy:
     retention_days: int | None = None
     screens: Mapping[str, Screen] = field(default_factory=dict)  # for tools with many conditions
     limits: Mapping[str, CallLimit] = field(default_factory=dict)
-    limits_by_tool: Mapping[str, tuple[CallLimit, ...]] = field(default_factory=dict)
 
-    def limits_on(self, tool: str, agent: str) -> list[CallLimit]:
-        """In order of name."""
-        return [limit for limit in self.limits_by_tool.get(tool, ()) if agent in limit.agents]
+    @cached_property
+    def limits_on(self) -> Callable[[str, str], tuple[CallLimit, ...]]:
+        """Given a tool and an agent, the limits on their calls, in order of name."""
+        limits = [limit for _, limit in sorted(self.limits.items())]
+        return lru_cache(maxsize=1024)(
+            lambda tool, agent: tuple(limit for limit in limits if limit.covers(tool, agent))
+        )
 
     @cached_property
     def record_kinds(self) -> set[str]:

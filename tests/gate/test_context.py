@@ -87,3 +87,17 @@ def test_a_stage_can_depend_on_the_context():
 
     assert a_run(start={"context": {"verified": True}}, stages=stages).state.stage == "act"
     assert a_run(start={"context": {"verified": False}}, stages=stages).state.stage == "check"
+
+
+@pytest.mark.parametrize(
+    "pack",
+    [
+        "rules: {own: {when: context.customer != 'kim', then: block}}",
+        "limits: {each: {per: context.customer, max: 1, window: day}}",
+    ],
+)
+def test_a_block_for_a_missing_key_names_the_context(pack):
+    without, misspelt = a_run(pack), a_run(pack, {"context": {"custmer": "kim"}})
+
+    assert "context.customer, and this run was started with no" in without.asks("pay").reason
+    assert "context.customer, which the run must have" in misspelt.asks("pay").reason

@@ -1,5 +1,6 @@
 import pytest
 
+from fuseone.policy.loading import compile_pack
 from tests.support.in_memory import Run, a_run, policy_with, problems_of
 
 DAY = 86_400
@@ -233,3 +234,27 @@ def test_check_names_what_is_wrong_with_a_limit(limit, problem):
 
     assert found.startswith("tools.yaml:4:")
     assert problem in found
+
+
+@pytest.mark.parametrize("scope", ["", "tools: ['ref*'], agents: ['*'],"])
+def test_a_limit_binds_an_open_run_whose_agent_and_tool_todays_pack_has_renamed(scope):
+    limit = f"limits: {{once: {{{scope} max: 1, window: day}}}}"
+    run = a_run(limit).calls("refund", {"order": "A"})
+    renamed = "tools: {refund2: {effect: financial}}\nagents: {b: {tools: [refund2]}}\n"
+    run.world.latest = compile_pack({"p.yaml": renamed + limit})
+
+    assert answer(run.asks("refund", {"order": "B"})) == ("block", "once", "limit_reached")
+    assert run.replayed().unchanged == 2
+
+
+def test_a_limit_on_every_tool_counts_the_undeclared_ones_of_monitor_mode():
+    run = a_run("limits: {once: {max: 1, window: day}}", mode="monitor").calls("unheard_of")
+
+    assert run.asks("another").code == "limit_reached"
+
+
+def test_a_draft_that_limits_another_part_of_a_glob_is_counted_afresh():
+    pack = "tools: {'x_*': {effect: write}}\nlimits: {l: {tools: [%s], max: 2, window: day}}"
+    run = a_run(pack % "'x_a*', x_c").calls("x_a1").calls("x_c")
+
+    assert not run.replayed(policy_with(pack.replace("2", "1") % "'x_b*', x_c")).changes

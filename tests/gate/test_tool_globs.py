@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from fuseone.gate.checks.tool_names import MAX_NAMES_BY_GLOB
 from fuseone.policy.loading import check_pack, compile_pack
 from tests.support.in_memory import run_under
 
@@ -103,3 +104,24 @@ def test_trust_needs_a_condition_where_any_tool_it_may_cover_is_destructive():
 
     assert "'mcp__*' can be destructive" in problem.message
     assert check_pack(pack("rules: {r: {tools: ['mcp__tracker__*'], then: trust}}")) == []
+
+
+@pytest.mark.parametrize("mode", ["enforce", "monitor"])
+def test_a_runs_summary_holds_only_so_many_names_that_a_glob_declares(mode):
+    run = run_under(compile_pack(pack(mode=mode, deny=["*denied*"])))
+    run.calls("mcp__tracker__search")
+    for number in range(MAX_NAMES_BY_GLOB - 1):
+        run.asks(f"mcp__denied{number}")
+    assert run.asks("mcp__tracker__last").code != "too_many_tools"
+    full = (run.state.tools, run.state.called)
+
+    assert run.asks("mcp__tracker__one_more").code == "too_many_tools"
+    assert run.asks("mcp__denied_too").code == "too_many_tools"
+    assert (run.state.tools, run.state.called) == full
+    assert run.asks("mcp__tracker__last", {"n": 2}).code != "too_many_tools"
+    assert run.asks("mcp__tracker__search").verdict == "allow"
+    assert run.child().asks("mcp__tracker__new").code != "too_many_tools"
+    assert run.cancelled().asks("mcp__tracker__one_more").code == "run_cancelled"
+    assert not any(b"one_more" in step.body for step in run.steps())
+    for report in (run.replayed(), run.replayed(run.world.latest)):
+        assert report.unchanged == report.decisions

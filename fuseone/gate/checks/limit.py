@@ -74,7 +74,10 @@ def _explain_reached(it: Explained) -> str:
     reason = f" {limit.reason}" if limit and limit.reason else ""
     if it.decided.verdict == "ask":
         return f"{it.fill('{tool}')} needs a person to pass the limit {name}{figures}.{reason}"
-    onward = "There is room again when earlier calls leave the window, or an author raises it."
+    onward = (
+        "There is room again when earlier calls leave the window, a person records that a failed "
+        "one did not happen, or an author raises it."
+    )
     return f"{it.fill('{tool}')} would pass the limit {name}{figures}.{reason} {onward}"
 
 

@@ -7,6 +7,7 @@ from fuseone.gate.findings import Check
 _MODULES = (
     "halt",
     "threshold",
+    "tool_names",
     "reach",
     "token",
     "schema",

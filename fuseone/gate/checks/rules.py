@@ -1,9 +1,11 @@
 """Authors' rules."""
 
+from collections.abc import Iterable
+
 from fuseone.gate.findings import Call, Check, DecisionContext, Explained, Finding, RuleResults
 from fuseone.gate.records import RunContent
 from fuseone.gate.state import NotLoadedError, RunState
-from fuseone.policy.conditions import Situation
+from fuseone.policy.conditions import Condition, Situation
 from fuseone.policy.model import Rule
 from fuseone.trail.parts import Effect
 
@@ -132,10 +134,13 @@ def _finding(rule: Rule, situation: Situation, content: RunContent) -> Finding |
     )
 
 
+def _rule_of(it: Explained) -> Rule | None:
+    newer = it.later.rules.get(it.decided.rule) if it.later else None
+    return newer if newer and newer.immediate else it.policy.rules.get(it.decided.rule)
+
+
 def _explain_match(it: Explained) -> str:
-    decided = it.decided
-    newer = it.later.rules.get(decided.rule) if it.later else None
-    rule = newer if newer and newer.immediate else it.policy.rules.get(decided.rule)
+    decided, rule = it.decided, _rule_of(it)
     does = {"allow": "allows", "ask": "asks a person about"}.get(decided.verdict, "blocks")
     return (rule and rule.reason) or f"The rule {decided.rule} {does} this call to {decided.tool}."
 
@@ -164,8 +169,22 @@ def _explain_error(it: Explained) -> str:
         return (
             f"The limit {name} cannot count this call, so it blocks. "
             "It needs a value to count by, and an amount that is a number and not negative."
+            + _about_context(it, (it.later or it.policy).limits[name].expressions.values())
         )
-    return f"The rule {name} could not be evaluated on these arguments, so it blocks."
+    rule = _rule_of(it)
+    hint = _about_context(it, [rule.when] if rule and rule.when else [])
+    return f"The rule {name} could not be evaluated on these arguments, so it blocks.{hint}"
+
+
+def _about_context(it: Explained, conditions: Iterable[Condition]) -> str:
+    """No change of arguments mends a context, so the reader must know that one may be at fault."""
+    read = {f"context.{key.path[0]}" for each in conditions for key in each.keys_of("context")}
+    if not read:
+        return ""
+    names = ", ".join(sorted(read))
+    if it.state.context_bytes:
+        return f" It also reads {names}, which the run must have been started with."
+    return f" It reads {names}, and this run was started with no context."
 
 
 CHECK = Check(

@@ -14,6 +14,7 @@ from fuseone.gate.checks.halt import HALTED
 from fuseone.gate.checks.identity import skip
 from fuseone.gate.checks.reach import lists_model
 from fuseone.gate.checks.stopped import check_stopped
+from fuseone.gate.checks.tool_names import is_one_too_many
 from fuseone.gate.commands.ending import park
 from fuseone.gate.commands.family import (
     earlier_outside,
@@ -115,6 +116,8 @@ def seal_call(run: Draft, request: AskCall, judged: Judged | Ruling, world: Worl
     if isinstance(judged, Ruling):
         return _with_excerpt(judged, request)
     call, decision, tool = judged.call, judged.decision, judged.call.tool
+    if tool and is_one_too_many(tool.name, judged.ctx):
+        tool = None
     ruling = _seal_decision(
         run,
         judged.id,
