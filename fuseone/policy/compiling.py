@@ -240,7 +240,6 @@ def _limit(
     if name in rules:
         node.key.error(f"a rule is called {quoted(name)} too", "decisions name them: rename one")
     values = _read_scoped(name, node, keys.LIMIT, tools, agents)
-    del values["agents"]
     for key in ("tools", "agents"):
         if listed := node.get(key):
             values[f"{key}_as_written"] = _as_written(listed)

@@ -133,7 +133,8 @@ class CallLimit:
     """One of `limits`: a cap on released calls, or on a sum over them, across all runs."""
 
     name: str
-    tools: frozenset[str]  # those of this pack that it counts
+    tools: frozenset[str]  # those of this pack that it counts, for lints and screens
+    agents: frozenset[str]
     tools_as_written: tuple[str, ...] = ("*",)
     agents_as_written: tuple[str, ...] = ("*",)
     max_micros: int = 0
