@@ -7,20 +7,31 @@ steps, not time, so an audit gets the same answer.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import product
 from typing import Any
 
 import jsonschema_rs
-from jsonschema_rs import FancyRegexOptions, ValidationError, Validator, ValidatorMap
+from jsonschema_rs import (
+    FancyRegexOptions,
+    ValidationError,
+    ValidationErrorKind,
+    Validator,
+    ValidatorMap,
+)
 
 MAX_STEPS = 250_000  # for one call; a step is about a microsecond
 
 _BACKTRACK_LIMIT = 100_000
 _FEW_BACKTRACKS = 500
+_MISS_STEPS = 20
 _METER = "x-fuseone-meter"
 _BRANCHING = frozenset(("anyOf", "oneOf", "$ref", "$dynamicRef", "$recursiveRef"))
+_BY_NAME = frozenset(
+    ("properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions")
+)
 _BACKTRACKS = re.compile(r"\(\?<?[=!]|\(\?>|\\[1-9k]")  # look-around and back-references
 
 _steps_left: ContextVar[int] = ContextVar("steps_left")
@@ -47,32 +58,63 @@ def _options(backtracks: int = _BACKTRACK_LIMIT) -> dict[str, Any]:
     return {"validate_formats": True, "pattern_options": patterns, "offline": True}
 
 
+class _Search:
+    """A pattern, whose every search is paid for."""
+
+    def __init__(self, pattern: str) -> None:
+        self._backtracks = bool(_BACKTRACKS.search(pattern))
+        self._anchored = pattern.startswith("^")
+        self._quick = _compile({"pattern": pattern}, _FEW_BACKTRACKS)
+        self._patient = _compile({"pattern": pattern})
+
+    def finds(self, text: str) -> bool:
+        # A search that backtracks may read the rest of the text from each position in it.
+        starts = len(text) if self._backtracks and not self._anchored else 1
+        _spend(1 + starts * len(text) // 500)
+        try:
+            self._quick.validate(text)
+        except ValidationError as error:
+            if not isinstance(error.kind, ValidationErrorKind.BacktrackLimitExceeded):
+                _spend(_MISS_STEPS)
+                return False
+            _spend(_BACKTRACK_LIMIT // 50)
+            return self._patient.is_valid(text)
+        return True
+
+
+_search = lru_cache(maxsize=256)(_Search)
+
+
+def _pay_for_keys(value: Any, patterns: Sequence[str]) -> None:
+    """`patternProperties` cannot be replaced, since `additionalProperties` depends on it. So its
+    searches are made here first, on every key that it could meet."""
+    waiting = [value] if patterns else []
+    while waiting:
+        _spend(1)
+        part = waiting.pop()
+        if isinstance(part, list):
+            waiting += part
+        elif isinstance(part, dict):
+            waiting += part.values()
+            for pattern, key in product(patterns, part):
+                _search(pattern).finds(key)
+
+
 class _Reference:
-    def __init__(self, parent: object, value: object, path: object) -> None:
-        pass
+    def __init__(self, parent: object, key_patterns: list[str], path: object) -> None:
+        self._key_patterns = key_patterns
 
     def validate(self, instance: Any) -> None:
         _spend(1 + (len(instance) // 64 if isinstance(instance, list | dict | str) else 0))
+        _pay_for_keys(instance, self._key_patterns)
 
 
 class _Pattern:
     def __init__(self, parent: object, pattern: str, path: object) -> None:
-        self._backtracks = bool(_BACKTRACKS.search(pattern))
-        self._anchored = pattern.startswith("^")
-        self._quick = _compile({"pattern": pattern}, _FEW_BACKTRACKS)
-        self._patient = _compile({"pattern": pattern}) if self._backtracks else None
+        self._search = _search(pattern)
 
     def validate(self, instance: Any) -> None:
-        if not isinstance(instance, str):
-            return
-        # A search that backtracks may read the rest of the text from each position in it.
-        starts = len(instance) if self._backtracks and not self._anchored else 1
-        _spend(1 + starts * len(instance) // 500)
-        if self._quick.is_valid(instance):
-            return
-        if self._patient:
-            _spend(_BACKTRACK_LIMIT // 50)
-        if not (self._patient and self._patient.is_valid(instance)):
+        if isinstance(instance, str) and not self._search.finds(instance):
             raise ValueError("no match")
 
 
@@ -94,7 +136,8 @@ class Schema:
         self._required: list[str] = schema.get("required", [])
         parts = list(_subschemas(schema))
         self._branches = any(not _BRANCHING.isdisjoint(part) for part in parts)
-        _meter_references(schema, parts)
+        self._key_patterns = _key_patterns(parts)
+        _meter_references(schema, parts, self._key_patterns)
         self._schema = schema
         keywords: dict[str, Any] = {_METER: _Reference, "multipleOf": _MultipleOf}
         if any(_BACKTRACKS.search(str(part.get("pattern", ""))) for part in parts):
@@ -105,6 +148,10 @@ class Schema:
     def fits(self, arguments: Any, most_steps: int = MAX_STEPS) -> bool:
         """Raises TooCostlyError where that cannot be told within the steps."""
         _steps_left.set(most_steps)
+        try:
+            _pay_for_keys(arguments, self._key_patterns)
+        except ValueError:  # as in `_is_valid`
+            return False
         fits = _is_valid(self._validator, arguments)
         if _steps_left.get() < 0:
             raise TooCostlyError
@@ -157,21 +204,50 @@ def _subschemas(schema: dict[str, Any]) -> Iterator[dict[str, Any]]:
         elif isinstance(part, dict):
             yield part
             for key, value in part.items():
-                if key in ("properties", "$defs", "definitions") and isinstance(value, dict):
+                if key in _BY_NAME and isinstance(value, dict):
                     waiting += value.values()  # their keys are names, not keywords
                 elif key not in ("const", "enum", "default", "examples"):
                     waiting.append(value)
 
 
-def _meter_references(schema: dict[str, Any], parts: list[dict[str, Any]]) -> None:
-    """Leads each reference past the meter. One that means another thing under an `$id` is left."""
-    if any(isinstance(part.get(key), str) for part in parts[1:] for key in ("$id", "id")):
-        return
-    detours: dict[str, int] = {}
+def _key_patterns(parts: list[dict[str, Any]]) -> list[str]:
+    """Those of `patternProperties` that backtrack."""
+    maps = (part.get("patternProperties") for part in parts)
+    found = {pattern for each in maps if isinstance(each, dict) for pattern in each}
+    return sorted(filter(_BACKTRACKS.search, found))
+
+
+def _meter_references(
+    schema: dict[str, Any], parts: list[dict[str, Any]], key_patterns: list[str]
+) -> None:
+    """Leads each reference past the meter, by way of a table of detours.
+
+    Under an `$id`, both `#` and a target mean another thing. So each part that may start a resource
+    has its own table, and the validator finds the right one by the rules of the schema's draft.
+    """
+
+    def metered(keyword: str, target: str) -> dict[str, Any]:
+        return {"allOf": [{_METER: key_patterns}, {keyword: target}]}
+
+    resources = [part for part in parts if part is schema or _has_text(part, "$id", "id")]
+    numbers: dict[str, int] = {}
+    tables = [
+        {
+            str(numbers.setdefault(part["$ref"], len(numbers))): metered("$ref", part["$ref"])
+            for part in _subschemas(resource)
+            if _has_text(part, "$ref")
+        }
+        for resource in resources
+    ]
     for part in parts:
-        if isinstance(target := part.get("$ref"), str):
-            part["$ref"] = f"#/{_METER}ed/{detours.setdefault(target, len(detours))}"
-    schema[f"{_METER}ed"] = {
-        str(number): {"allOf": [{_METER: True}, {"$ref": target}]}
-        for target, number in detours.items()
-    }
+        if _has_text(part, "$ref"):
+            part["$ref"] = f"#/{_METER}ed/{numbers[part['$ref']]}"
+        for keyword in ("$dynamicRef", "$recursiveRef"):
+            if _has_text(part, keyword):
+                part["allOf"] = [*part.get("allOf", ()), metered(keyword, part.pop(keyword))]
+    for resource, table in zip(resources, tables, strict=True):
+        resource[f"{_METER}ed"] = table
+
+
+def _has_text(part: dict[str, Any], *keys: str) -> bool:
+    return any(isinstance(part.get(key), str) for key in keys)

@@ -8,6 +8,7 @@ from tests.support.in_memory import policy_of, run_under
 
 SELF = {"$ref": "#/$defs/filter"}
 TEXT = {"type": "string"}
+BACKTRACKING = r"^(a|aa)+\1b$"
 
 
 def asks(schema, arguments):
@@ -54,23 +55,39 @@ def test_a_missing_argument_is_named_where_the_schema_branches():
     assert asks(schema, {"filter": "a"}).argument == "q"
 
 
-def doubling(levels):
+def doubling(levels, leaf=TEXT):
     def twice(level):
         below = {"$ref": f"#/$defs/d{level + 1}"}
         return {"anyOf": [below, {**below, "title": "again"}]}
 
     definitions = {f"d{level}": twice(level) for level in range(levels)}
-    return {"$ref": "#/$defs/d0", "$defs": {**definitions, f"d{levels}": TEXT}}
+    return {"$ref": "#/$defs/d0", "$defs": {**definitions, f"d{levels}": leaf}}
 
 
 COSTLY = {
     "references that double": (doubling(40), lambda much: 1 if much else "a"),
+    "references that double under an $id": (
+        {"$ref": "urn:inner", "$defs": {"inner": {"$id": "urn:inner", **doubling(40)}}},
+        lambda much: 1 if much else "a",
+    ),
+    "dynamic references that double": (
+        json.loads(json.dumps(doubling(40)).replace("$ref", "$dynamicRef")),
+        lambda much: 1 if much else "a",
+    ),
+    "many keys that backtrack": (
+        {"patternProperties": {BACKTRACKING: TEXT}},
+        lambda much: {"a" * 40 + str(n): "" for n in range(1000 if much else 2)},
+    ),
+    "one key that backtracks, behind references that double": (
+        doubling(8, {"patternProperties": {BACKTRACKING: TEXT, "^z": False}}),
+        lambda much: {"a" * 40: "", **({"z": 1} if much else {})},
+    ),
     "a search that looks ahead": (
         {"pattern": "(?=a)a*b"},
         lambda much: "a" * 10 ** (1 + 5 * much) + "b",
     ),
     "many texts that backtrack": (
-        {"items": {"not": {"pattern": r"^(a+)+\1b$"}}},
+        {"items": {"not": {"pattern": BACKTRACKING}}},
         lambda much: ["a" * 40] * (1000 if much else 2),
     ),
     "long numbers": (
@@ -105,3 +122,39 @@ def test_metering_changes_no_answer():
     assert asks(schema, good).verdict == "allow"
     for name, wrong in {"id": 1, "kind": "a", "name": "admin", "price": 0.001}.items():
         assert asks(schema, good | {name: wrong}).argument == name
+
+
+def test_ordinary_keys_cost_little_under_a_pattern_that_looks_ahead():
+    labels = {"patternProperties": {"^(?!x-)": TEXT}, "additionalProperties": {"type": "number"}}
+    good = {f"k{n}": "a" for n in range(1000)} | {f"x-{n}": n for n in range(1000)}
+
+    assert asks(labels, good).verdict == "allow"
+    assert asks(labels, good | {"x-a": "a"}).code == "invalid_arguments"
+
+
+@pytest.mark.parametrize(
+    ("draft", "id"),
+    [
+        ("https://json-schema.org/draft/2020-12/schema", "$id"),
+        ("http://json-schema.org/draft-07/schema#", "$id"),
+        ("http://json-schema.org/draft-04/schema#", "id"),
+    ],
+)
+def test_a_reference_under_an_id_keeps_its_meaning(draft, id):
+    own = {"properties": {"v": {"$ref": "#/definitions/v"}}}
+    inner = {id: "urn:inner", **own, "definitions": {"v": {"type": "number"}}}
+    properties = {"inner": inner, "outer": {**own, "title": "no id"}}
+    schema = {"$schema": draft, "properties": properties, "definitions": {"v": TEXT}}
+
+    assert asks(schema, {"inner": {"v": 1}, "outer": {"v": "a"}}).verdict == "allow"
+    assert asks(schema, {"inner": {"v": "a"}}).argument == "inner"
+    assert asks(schema, {"outer": {"v": 1}}).argument == "outer"
+
+
+def test_a_dynamic_reference_keeps_its_meaning():
+    items = {"$dynamicRef": "#item"}
+    any_list = {"$id": "urn:list", "items": items, "$defs": {"i": {"$dynamicAnchor": "item"}}}
+    definitions = {"list": any_list, "text": {"$dynamicAnchor": "item", **TEXT}}
+    schema = {"$id": "urn:texts", "$ref": "urn:list", "$defs": definitions}
+
+    assert [asks(schema, [item]).verdict for item in ("a", 1)] == ["allow", "block"]
