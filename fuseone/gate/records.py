@@ -11,7 +11,7 @@ from fuseone.gate.state import Facts, KnownRecord, RunState
 from fuseone.policy.functions import UnreadableError
 from fuseone.policy.model import Tool
 from fuseone.policy.records import RecordSource
-from fuseone.policy.results import items_within
+from fuseone.policy.results import Items, items_within
 from fuseone.trail.digests import Digests
 from fuseone.trail.parts import Records, Unreadable
 from fuseone.trail.values import Json
@@ -115,7 +115,7 @@ class RunContent:
         if stored is None:
             raise UnreadableError("record_erased")
         if known.within not in stored.items:
-            stored.items[known.within] = items_within(stored.json.value, known.within)
+            stored.items[known.within] = Items(stored.json, known.within)
         return stored.items[known.within][known.position]
 
     def _latest(self, kind: str, mark: str) -> KnownRecord | None:

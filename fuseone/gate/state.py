@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeVar, get_args
 
 from msgspec import Struct, field
 
+from fuseone.policy.results import Items
 from fuseone.trail.acts import HaltSet
 from fuseone.trail.kinds import GateDecided, OutcomeUnknown, RunSlept
 from fuseone.trail.parts import (
@@ -313,7 +314,7 @@ class StoredContent:
 
     def __init__(self, json: Json) -> None:
         self.json = json
-        self.items: dict[tuple[str, ...], list[Any]] = {}
+        self.items: dict[tuple[str, ...], Items] = {}
 
 
 ContentKey = tuple[str, int]  # a ref, and its run's count of erasures

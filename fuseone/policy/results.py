@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from fuseone.trail.values import LENIENT
+import msgspec
+
+from fuseone.trail.values import LENIENT, Json
 
 _MCP_RESULT = frozenset({"content", "structuredContent", "isError", "resultType", "_meta"})
 
@@ -77,6 +79,40 @@ def items_within(result: Any, path: Sequence[str]) -> list[Any]:
             inner = [item[member] for item in objects if member in item]
         found = list(_flattened(inner))
     return found
+
+
+class _Object(msgspec.Struct, gc=False):
+    type: Any = None
+
+
+class Items:
+    """`items_within`, for a reader who wants a few. Parsing 10,000 records takes many times longer
+    than finding where each one is, so those of a plain list are parsed only when asked for."""
+
+    def __init__(self, result: Json, path: Sequence[str]) -> None:
+        unparsed = _plain_list(result.raw, path)
+        self._items = items_within(result.value, path) if unparsed is None else unparsed
+
+    def __getitem__(self, position: int) -> Any:
+        item = self._items[position]
+        if isinstance(item, msgspec.Raw):
+            item = self._items[position] = Json(bytes(item)).value
+        return item
+
+
+def _plain_list(text: bytes | msgspec.Raw, path: Sequence[str]) -> list[Any] | None:
+    """None unless the path leads through objects to a list of objects, with nothing to unwrap."""
+    if "*" in path:
+        return None
+    try:
+        for member in path:
+            text = msgspec.json.decode(text, type=dict[str, msgspec.Raw])[member]
+        objects = msgspec.json.decode(text, type=list[_Object])
+        if not path and "text" in [each.type for each in objects]:
+            return None
+        return msgspec.json.decode(text, type=list[msgspec.Raw])
+    except (KeyError, msgspec.DecodeError, RecursionError):
+        return None
 
 
 def _flattened(values: list[Any]) -> Iterator[Any]:
