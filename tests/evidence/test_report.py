@@ -12,12 +12,15 @@ import pytest
 
 from fuseone.service.callers import OPERATOR, Caller
 from fuseone.service.evidence.audit_report import figures
+from fuseone.service.evidence.audit_report.counting import InstallationCount, Period
 from fuseone.service.evidence.audit_report.making import write_report
 from fuseone.service.evidence.exports import NewReport
 from fuseone.service.jobs import deadlines
 from fuseone.service.jobs.daily_sums import merge_tallies
 from fuseone.service.policies.publishing import publish_folder
 from fuseone.store.append import unit_of_work
+from fuseone.trail import acts
+from fuseone.trail.seal import seal_step
 from tests.console.test_damage import HARMS, harmed
 from tests.support.driving import Run, answer, ok
 from tests.support.embedded import command, embedded
@@ -198,6 +201,33 @@ def test_it_says_how_a_policy_from_before_the_period_came_in_force(site):
     assert [row[1:3] for row in table(page, "earlier-policies")] == [
         ["the service", f"Put version {version} in force"]
     ]
+
+
+def test_each_block_is_listed_with_its_step(site):
+    page, _ = report(site, day(7), day(7))
+
+    [(_, *said, place)] = table(page, "each-block")
+    assert said == ["bot", "support", "refund", "autonomy"] and place.startswith("refund-1 #")
+
+
+def test_a_versions_author_is_named_though_they_proposed_it_before_the_period():
+    told = [
+        ("ann", acts.PolicyLoaded("unused", "EUR")),
+        ("bob", acts.PolicyProposed("old")),
+        ("cy", acts.PolicyApproved("old", replay=1)),
+        ("cy", acts.PolicyLoaded("old", "EUR")),
+        ("dee", acts.PolicyProposed("new")),
+        ("eve", acts.PolicyApproved("new", replay=1)),  # the period begins here
+        ("eve", acts.PolicyLoaded("new", "EUR")),
+        ("fay", acts.PolicyProposed("too late")),
+    ]
+    count = InstallationCount(found := figures.Figures(), Period(5, 7))
+
+    count.read(seal_step(acts.INSTALLATION, n + 1, b"", n, *each) for n, each in enumerate(told))
+    count.finish()
+
+    assert [each.step.actor for each in found.earlier_policies.events] == ["bob", "cy", "cy", "dee"]
+    assert [each.step.actor for each in found.policy_changes.events] == ["eve", "eve"]
 
 
 def test_reasons_for_opening_are_shown_as_text_and_no_other_content_is(site):

@@ -47,7 +47,7 @@ class RunCount:
                 model = data.model and f"{data.provider}/{data.model}"
                 self._asked_about = model or data.tool or UNDECLARED
                 if counts:
-                    self._decided(data)
+                    self._decided(step, data)
             case kinds.ToolCalled() | kinds.ModelCalled():
                 self._released[data.id] = self._asked_about
             case kinds.ToolAnswered() | kinds.ModelProposed() | kinds.ProviderFailed():
@@ -90,10 +90,12 @@ class RunCount:
         self._is_counted = True
         return row
 
-    def _decided(self, data: kinds.GateDecided) -> None:
+    def _decided(self, step: Step, data: kinds.GateDecided) -> None:
         row = self._own_row()
         row[data.verdict] += 1
         row["decisions"] += 1
+        if data.verdict == "block":
+            self._figures.blocked.add(Event(step, self._agent, self._asked_about))
         found = [(data.rule, data.code, "blocked")] if data.verdict == "block" else []
         found += [(w.rule, w.code, "monitored") for w in data.would if w.verdict == "block"]
         for rule, code, measure in found:

@@ -94,6 +94,7 @@ class Figures:
 
     policy_changes: Listing = field(default_factory=Listing)
     earlier_policies: Listing = field(default_factory=Listing)  # how those in use came in force
+    blocked: Listing = field(default_factory=Listing)
     answers: Listing = field(default_factory=Listing)
     interventions: Listing = field(default_factory=Listing)
     openings: Listing = field(default_factory=Listing)
