@@ -123,7 +123,7 @@ class RunCount:
         """A later report replaces the charge for a failed call or an unknown outcome."""
         name, earlier = self._released.pop(data.id, ""), self._charged.pop(data.id, None)
         charge = Counter(cost_micros=data.cost_micros, unpriced=int(getattr(data, "unpriced", 0)))
-        if isinstance(data, kinds.OutcomeUnknown) or getattr(data, "estimated", ()):
+        if isinstance(data, kinds.OutcomeUnknown) or getattr(data, "estimated", False):
             charge.update(estimates=1, estimated_micros=data.cost_micros)
         match data:
             case kinds.ToolAnswered():

@@ -63,6 +63,7 @@ async def write_report(
             bundle.write(chunk)
     size, keys = bundle.tell(), service.keys.verifier_keys
     found = read_bundle(bundle, keys, lambda done: show(size + done, 3 * size))
+    show(size, size)
     await note_faults(service, found.verification)
 
     listed = (*found.figures.openings.events, *found.figures.disclosures.events)

@@ -17,7 +17,12 @@ from fuseone.verifier.bundle import verify_bundle
 from fuseone.verifier.notes import VerifierKey
 from fuseone.verifier.report import Check, Report
 
-_PROOFS = (lines.Range, lines.Leaves, lines.Consistency, lines.Inclusion)
+_PROOFS: tuple[type[lines.Line], ...] = (
+    lines.Range,
+    lines.Leaves,
+    lines.Consistency,
+    lines.Inclusion,
+)
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,7 @@ def read_bundle(
 
 
 def _chains(bundle: lines.Lines) -> Iterator[tuple[str, Iterator[Step]]]:
-    while any(map(bundle.take, _PROOFS)):
+    while any(bundle.take(kind) for kind in _PROOFS):
         pass
     while run := bundle.take(lines.Run):
         yield run.id, _steps(bundle)
