@@ -6,6 +6,7 @@ import threading
 
 import pytest
 
+from fuseone.gateway import app
 from fuseone.gateway.settings import Provider
 from tests.gateway.site import KEY
 from tests.gateway.talking import HTTP, PATHS, events_of
@@ -266,3 +267,23 @@ def test_a_compressed_request_and_a_very_large_result_go_through(site, talk, scr
     assert response.headers["FuseOne-Run"] == chat.run and response.status_code == 200
     assert len(site.provider.requests[1].raw) > 4_400_000
     assert site.run(chat.run).steps("tool_answered")[0]["data"]["truncated"]
+
+
+def test_a_provider_can_be_reached_through_a_proxy(site, talk, dead_url):
+    site.gateway.restart(
+        providers={"openai": Provider("openai", dead_url, proxy=site.provider.url)}
+    )
+
+    assert talk().send().text == "Done."
+    assert site.provider.requests[0].path == f"{dead_url}/chat/completions"
+
+
+def test_a_stream_that_outlasts_a_shutdown_is_recorded(site, talk, script, monkeypatch):
+    monkeypatch.setattr(app, "DRAIN_S", 0.2)
+    site.gateway.restart()
+    script(Reply("Never finished.", until=threading.Event(), pause_after=2))
+    with talk().streaming() as response:
+        site.gateway.restart()
+
+        [failed] = site.run(response.headers["FuseOne-Run"]).steps("provider_failed")
+    assert failed["data"]["cost_micros"] > 0
