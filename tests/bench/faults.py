@@ -54,7 +54,8 @@ def show(report, seed, elapsed_s):
     print(f"{report.unanswered:>10,}  of them met an outage")
     print(f"{report.verdicts.total():>10,}  decisions")
     print(f"{report.replayed:>10,}  of them were sealed before their answer was lost")
-    print(f"{report.steps:>10,}  steps\n")
+    print(f"{report.steps:>10,}  steps")
+    print(f"{report.follower_kills:>10,}  kills of the feed's follower\n")
     for (tool, verdict, rule), count in sorted(report.verdicts.items()):
         print(f"{count:>10,}  {tool}: {verdict} ({rule})")
     print()

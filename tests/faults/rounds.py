@@ -4,6 +4,7 @@ import random
 from collections import Counter
 from dataclasses import dataclass
 
+from tests.faults.follower import Follower
 from tests.faults.promises import PROMISES, answered, read_trails
 from tests.faults.workload import Workload
 from tests.support.servers import eventually
@@ -20,20 +21,21 @@ class Report:
     unanswered: int
     replayed: int
     steps: int
+    follower_kills: int
     breaches: dict  # promise -> what broke it; empty if all were kept
 
 
 def play_round(rig, seed, faults, watch=iter):
     """`watch` wraps the iteration over the shuffled faults, and may end it early."""
     chance, struck = random.Random(seed), []
-    with Workload(rig.port, rig.tokens, seed, CLIENTS) as workload:
+    with Follower(rig, seed) as follower, Workload(rig.port, rig.tokens, seed, CLIENTS) as workload:
         _await_progress(workload)
         for fault in watch(chance.sample(faults, len(faults))):
             fault(rig, chance)
             rig.await_ready()
             _await_progress(workload)
             struck.append(fault)
-    return _judge(rig, workload.answers, struck)
+    return _judge(rig, workload.answers, struck, follower)
 
 
 def _await_progress(workload):
@@ -45,10 +47,11 @@ def _await_progress(workload):
         raise AssertionError(f"The service stopped deciding. Its last answers:\n{latest}") from None
 
 
-def _judge(rig, answers, faults):
+def _judge(rig, answers, faults, follower):
     trails = read_trails(rig.pair.primary.url)
     breaches = {promise.__name__: list(promise(answers, trails)) for promise in PROMISES}
     breaches["verify_passes"] = list(_verify(rig, answers))
+    breaches["the_feed_gave_every_step_once"] = list(follower.differences())
     asks = answered(answers, "ask")
     return Report(
         faults=Counter(fault.__name__ for fault in faults),
@@ -57,6 +60,7 @@ def _judge(rig, answers, faults):
         unanswered=sum(not 0 < answer.status < 500 for answer in answers),
         replayed=sum(ask.body.get("replayed", False) for ask in asks),
         steps=sum(map(len, trails.values())),
+        follower_kills=follower.kills,
         breaches={promise: found for promise, found in breaches.items() if found},
     )
 

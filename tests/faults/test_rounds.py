@@ -16,6 +16,7 @@ def test_every_promise_outlasts_every_kind_of_fault(tmp_path):
     assert report.breaches == {}
     # The promises were put to the test: answers were lost, and each check had to refuse.
     assert report.unanswered
+    assert report.follower_kills > 1
     assert report.verdicts["send", "skip", "identity"]
     assert report.verdicts["deploy", "allow", "autonomy"]
     assert report.verdicts["buy", "block", "ceiling"] or report.verdicts["buy", "park", "ceiling"]

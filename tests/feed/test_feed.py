@@ -21,11 +21,6 @@ agents: {support: {tools: [lookup]}, payroll: {tools: [lookup]}}
 """
 
 
-@pytest.fixture(autouse=True)
-def no_job_to_wait_for(monkeypatch):
-    monkeypatch.setattr(pages, "CHECKPOINT_DUE_S", 0)
-
-
 @pytest.fixture
 def site(install):
     with embedded(install(PACK)) as site:

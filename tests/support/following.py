@@ -5,6 +5,7 @@ import shutil
 from collections import defaultdict
 
 import psycopg
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from tests.support.embedded import command
 
@@ -33,3 +34,10 @@ def copy_of(installation, install):
     assert command(installation, "db", "dump", dump).exit_code == 0
     assert command(copy, "db", "load", dump).exit_code == 0
     return copy
+
+
+def spans_in(body):
+    """Decoded with OpenTelemetry's own definitions."""
+    [resource] = ExportTraceServiceRequest.FromString(body).resource_spans
+    [scope] = resource.scope_spans
+    return scope.spans
