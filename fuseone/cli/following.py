@@ -37,6 +37,7 @@ def follower_flags(command: F) -> F:
 def following(
     cursor: Path | None, *, once: bool, from_now: bool, accept_restore: bool
 ) -> Iterator[tuple[Feed, Bookmark]]:
+    os.nice(5)  # on a machine that it shares with the Gate, decisions come first
     retrying = Retrying(lambda warning: click.echo(plain(warning), err=True), enabled=not once)
     try:
         with _client() as http, bookmark_at(cursor, "now" if from_now else "") as bookmark:

@@ -13,7 +13,7 @@ INTERNAL, CLIENT = 1, 3  # kinds of span
 
 Value = str | int | bool | None
 
-_SMALL = [bytes([number]) for number in range(128)]
+_BYTES = [bytes([number]) for number in range(256)]
 _kind_and_times = struct.Struct("<BBBQBQ").pack
 
 
@@ -23,11 +23,11 @@ class Context(NamedTuple):
 
 
 def _varint(number: int) -> bytes:
-    return _SMALL[number] if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)
+    return _BYTES[number] if number < 128 else _BYTES[number & 127 | 128] + _varint(number >> 7)
 
 
 def _field(number: int, content: bytes) -> bytes:
-    return _SMALL[number << 3 | 2] + _varint(len(content)) + content
+    return _BYTES[number << 3 | 2] + _varint(len(content)) + content
 
 
 def _pair(key: str, value: str | int | bool) -> bytes:
@@ -38,9 +38,22 @@ def _pair(key: str, value: str | int | bool) -> bytes:
     return _field(1, key.encode()) + _field(2, held)
 
 
+@lru_cache(maxsize=4096, typed=True)
 def attribute(key: str, value: Value) -> bytes:
     """Of a span. It is left out if its value is None."""
     return b"" if value is None else _field(9, _pair(key, value))
+
+
+def identifier(key: str, value: str) -> bytes:
+    """As `attribute`, for a value that few spans share."""
+    encoded = value.encode()
+    return _before_value(key, len(encoded)) + encoded
+
+
+@lru_cache(maxsize=1024)
+def _before_value(key: str, size: int) -> bytes:
+    whole = _field(9, _pair(key, " " * size))
+    return whole[: len(whole) - size]
 
 
 def attributes(values: Mapping[str, Value]) -> bytes:

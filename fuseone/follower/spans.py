@@ -113,7 +113,7 @@ def _decided(run: _Run, step: Step, data: Data) -> bytes:
     run.asked_in = asked_in if asked_in and asked_in != run.parent else run.context
     tool, model = data.get("tool"), data.get("model")
     described = _decision(data["verdict"], data["rule"], data["code"], data["policy"], tool, model)
-    more = pb.attribute("fuseone.turn.id" if model else "gen_ai.tool.call.id", data["id"])
+    more = pb.identifier("fuseone.turn.id" if model else "gen_ai.tool.call.id", data["id"])
     return run.span(step, _Begun(step.at, run.asked_in, described), more)
 
 
@@ -129,7 +129,7 @@ def _tool(name: str, effect: str) -> bytes:
 
 
 def _tool_called(run: _Run, step: Step, data: Data) -> bytes:
-    id = pb.attribute("gen_ai.tool.call.id", data["id"])
+    id = pb.identifier("gen_ai.tool.call.id", data["id"])
     run.begin(data["id"], step, _tool(data["tool"], data["effect"]) + id)
     return b""
 
@@ -153,7 +153,7 @@ def _model(provider: str, model: str, max_tokens: int | None) -> bytes:
 
 def _model_called(run: _Run, step: Step, data: Data) -> bytes:
     described = _model(data["provider"], data["model"], data.get("max_output_tokens"))
-    run.begin(data["id"], step, described + pb.attribute("fuseone.turn.id", data["id"]), CLIENT)
+    run.begin(data["id"], step, described + pb.identifier("fuseone.turn.id", data["id"]), CLIENT)
     return b""
 
 

@@ -12,6 +12,7 @@ from fuseone.gate.revisions import REVISION
 from fuseone.service.access.authentication import Authenticator, confirm
 from fuseone.service.callers import Caller, Role
 from fuseone.service.process.meter import Meter
+from fuseone.service.process.sharing import SharedReads
 from fuseone.service.runs.watcher import Watcher
 from fuseone.service.settings import Settings
 from fuseone.store.append.ledger import Ledger
@@ -37,6 +38,7 @@ class Service:
         self.ledger = Ledger(database, keys)
         self.authenticator = Authenticator(self.ledger)
         self.watcher = Watcher(database)
+        self.feed_reads = SharedReads()
         self.meter = Meter()
         self.worker = secrets.token_hex(4)
         self.policy_error: str | None = None  # why the pack's folder is not what is in force

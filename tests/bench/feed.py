@@ -21,6 +21,10 @@ def cpu_s(pid):
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
+def position_of(cursor):
+    return int(cursor.partition("-")[0])
+
+
 class Followers:
     """Both commands, as real processes."""
 
@@ -41,13 +45,14 @@ class Followers:
             process.send_signal(number)
 
     def places(self):
-        return [each.exists() and json.loads(each.read_text())["after"] for each in self.cursors]
+        saved = [json.loads(each.read_text())["after"] for each in self.cursors if each.exists()]
+        return [position_of(cursor) for cursor in saved] if len(saved) == 2 else [0]
 
     def catch_up(self):
         """How long that took."""
         began = time.perf_counter()
         end = self.http.get("/v1/feed", params={"after": "now"}).json()["next"]
-        eventually(lambda: self.places() == [end, end], 300)
+        eventually(lambda: min(self.places()) >= position_of(end), 300)
         return time.perf_counter() - began
 
 
@@ -66,12 +71,14 @@ def main():
         for _ in range(options.rounds):
             [(before,)] = installation.sql(count)
             followers.signal(signal.SIGSTOP)
+            idle = cpu_s(pids[0])
             alone.append(load.measure(64, options.seconds))
             used = [cpu_s(pid) for pid in pids]
             followers.signal(signal.SIGCONT)
             followers.catch_up()
             [(after,)] = installation.sql(count)
             spent = [cpu_s(pid) - then for pid, then in zip(pids, used, strict=True)]
+            spent.insert(0, used[0] - idle)
             costs.append([each * 1e6 / (after - before) for each in spent])
             followed.append(load.measure(64, options.seconds))
             behind.append(followers.catch_up())
@@ -84,7 +91,7 @@ def main():
             )
         print(f"The Gate keeps: {spread(ratios(followed, alone, 'per_s'))}")
         print(f"Seconds for both to catch up after the load: {spread(behind)}")
-        names = ("the worker, for both", "fuseone feed", "fuseone otel")
+        names = ("the worker, deciding", "the worker, feeding both", "fuseone feed", "fuseone otel")
         for name, each in zip(names, zip(*costs, strict=True), strict=True):
             print(f"CPU µs a step, {name}: {spread(each, '.1f')}")
 
@@ -92,8 +99,9 @@ def main():
             "SELECT count(*), count(*) FILTER (WHERE position(%s IN body) > 0) FROM steps",
             b'"kind":"gate_decided"',
         )
+        followers.catch_up()
         with followers.lines.open("rb") as lines:
-            assert sum(1 for _ in lines) == steps
+            assert sum(1 for _ in lines) >= steps  # calls may have passed their deadline since
         sent = (spans_in(body) for _, body in followers.receiver.received)
         assert sum(span.name.startswith("decide ") for each in sent for span in each) == decisions
         print(f"The file has all {steps:,} steps, and the receiver all {decisions:,} decisions.")

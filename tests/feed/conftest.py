@@ -13,6 +13,7 @@ def no_pauses(monkeypatch):
     """An embedded service has no job whose checkpoint a reader could wait for."""
     monkeypatch.setattr(pages, "CHECKPOINT_DUE_S", 0)
     monkeypatch.setattr(retrying, "FIRST_PAUSE_S", 0)
+    monkeypatch.setattr(following.os, "nice", lambda _: 0)
 
 
 @pytest.fixture

@@ -9,7 +9,10 @@ import pytest
 from fuseone.service.callers import OPERATOR
 from fuseone.service.evidence.log import cover_all, record_restore
 from fuseone.service.feed import pages
+from fuseone.service.process import sharing
+from fuseone.store.log.checked_steps import read_if_sound
 from fuseone.store.schema import migrate
+from fuseone.trail.seal import seal_of
 from tests.release.freezing import FIXTURES
 from tests.support.driving import Run, ok
 from tests.support.embedded import command, embedded
@@ -70,6 +73,7 @@ def test_every_step_comes_once_and_in_one_order_whatever_the_limit(busy, limit):
 )
 def test_a_page_that_is_cut_by_a_bound_on_its_work_loses_nothing(busy, monkeypatch, bounds):
     whole = page(busy.admin)["steps"]
+    monkeypatch.setattr(busy.service, "feed_reads", sharing.SharedReads())
     for name, value in bounds.items():
         monkeypatch.setattr(pages, name, value)
 
@@ -91,6 +95,8 @@ def test_each_caller_gets_the_chains_that_it_may_see(busy):
         ("b",): busy.client("pat", "admin", agents=("payroll",)),
         ("c",): busy.own,
     }
+    callers[()] = busy.client("other", "integrator", agents=("support",), own_runs=True)
+    callers["a", "c"] = busy.client("sam", "approver", agents=("support",))
     author = busy.client("ann", "author")
     stored = stored_steps(busy.installation.url)
 
@@ -155,20 +161,40 @@ def test_a_token_that_is_revoked_while_it_waits_gets_nothing(site):
     assert while_waiting(site, eve, after, revoke).status_code == 401
 
 
-def test_a_damaged_step_is_marked_in_its_place(site):
+def test_a_damaged_step_is_marked_in_its_place(site, monkeypatch):
+    monkeypatch.setattr(sharing, "MOST_KEPT", 0)
     Run.start(site.admin, id="r").call("lookup")
-    with psycopg.connect(site.installation.url) as owner:
-        owner.execute("ALTER TABLE steps DISABLE TRIGGER append_only")
-        owner.execute("UPDATE steps SET body = 'not json' WHERE run_id = 'r' AND seq = 2")
-        owner.execute("DELETE FROM steps WHERE run_id = 'r' AND seq = 4")
+    sql = site.installation.sql
+    sql("ALTER TABLE steps DISABLE TRIGGER append_only")
+    rows = sql("SELECT seq, body, seal FROM steps WHERE run_id = 'r' ORDER BY seq")
+    put = "INSERT INTO steps VALUES ('r', %s, %s, %s) ON CONFLICT (run_id, seq) DO UPDATE"
+    put += " SET body = excluded.body, seal = excluded.seal"
 
-    steps = by_chain(page(site.admin)["steps"])["r"]
+    def marked(limit):
+        steps = by_chain(read_all(site.admin, limit=limit)[0])["r"]
+        assert [step["seq"] for step in steps] == [seq for seq, *_ in rows]
+        return {s["seq"]: s["data"]["damage"] for s in steps if s["kind"] == "step_damaged"}
 
-    assert {s["seq"]: s["data"] for s in steps if s["kind"] == "step_damaged"} == {
-        2: {"damage": "altered"},
-        4: {"damage": "deleted"},
-    }
-    assert site.installation.sql("SELECT run_id FROM broken_runs") == [("r",)]
+    for seq, body, seal in rows:
+        forged = body.replace(b'"actor":"', b'"actor":"x')
+        for altered in [(b"not\njson", seal), (forged, seal), (forged, seal_of(forged))]:
+            sql(put, seq, *altered)
+            assert marked(1000) == marked(2) == {seq: "altered"}
+        sql("DELETE FROM steps WHERE run_id = 'r' AND seq = %s", seq)
+        assert marked(1000) == {seq: "deleted"}
+        sql(put, seq, body, seal)
+    assert sql("SELECT run_id FROM broken_runs") == [("r",)]
+
+
+def test_sound_steps_are_read_the_quick_way(busy):
+    spans = [("b", 3, 10), ("$installation", 1, 2), ("a", 1, 1), ("a", 2, 9)]
+
+    quick = busy.wait_for(read_if_sound(busy.service.reports, spans))
+
+    stored = stored_steps(busy.installation.url)
+    assert [seal.hex() for _, seal in quick] == [
+        step["seal"] for run, first, last in spans for step in stored[run][first - 1 : last]
+    ]
 
 
 def test_a_cursor_knows_a_database_that_has_lost_what_it_read(site, install):

@@ -9,15 +9,15 @@ from collections.abc import Iterator
 from time import monotonic
 from typing import Annotated
 
-from msgspec import Meta, Raw, Struct, json
+from msgspec import Meta, Struct, json
 
 from fuseone.gate.views import StepView
 from fuseone.service.access.authentication import confirm
 from fuseone.service.callers import READERS, Caller
 from fuseone.service.core import Service
-from fuseone.service.evidence.damage import read_checked
 from fuseone.service.evidence.log import cover_all
 from fuseone.service.feed.cursors import START, Cursor, end_of, read_cursor, write_cursor
+from fuseone.service.feed.texts import steps_text
 from fuseone.service.runs.reading import Wait
 from fuseone.service.runs.watcher import LOG, LOOK_EVERY_S
 from fuseone.store.log.tree import logged_size
@@ -61,12 +61,14 @@ async def read_feed(service: Service, who: Caller, query: FeedQuery) -> bytes:
     else:
         after = await read_cursor(service, query.after) if query.after else START
     plan = await _plan(service, who, after, query.limit)
-    if not plan.more and await _await_checkpoint(service):
-        plan = await _plan(service, who, after, query.limit)
     while not (plan.stretches or service.watcher.draining) and monotonic() < give_up_at:
         if not plan.more:
             await service.watcher.until_moved(LOG, plan.size, give_up_at - monotonic())
-        plan = await _plan(service, who, plan.next, query.limit)
+        after = plan.next
+        plan = await _plan(service, who, after, query.limit)
+    # A reader that does not wait, or is given nothing, will take it that it has everything.
+    if not (plan.more or (query.wait and plan.stretches)) and await _await_checkpoint(service):
+        plan = await _plan(service, who, after, query.limit)
     if query.wait:  # the token may have been revoked meanwhile
         await service.ledger.read(lambda work: confirm(work, who))
     return await _page(service, plan)
@@ -95,8 +97,17 @@ async def _await_checkpoint(service: Service) -> bool:
 
 
 async def _plan(service: Service, who: Caller, after: Cursor, limit: int) -> _Plan:
-    """Which steps the page will hold."""
+    """Which steps the page will hold. Followers that keep up, and see the same, share one."""
     size, whole = await _size(service), who.has_everywhere("auditor")
+    key = (whole, who.agents, who.own_runs and who.id, after, limit, size)
+    return await service.feed_reads.share(
+        key, lambda: _choose(service, who, after, limit, size, whole)
+    )
+
+
+async def _choose(
+    service: Service, who: Caller, after: Cursor, limit: int, size: int, whole: bool
+) -> _Plan:
     start, stop = after.position, min(size, after.position + MAX_LEAVES)
     chosen: list[Stretch] = []
     while start < stop:
@@ -136,30 +147,6 @@ async def _page(service: Service, plan: _Plan) -> bytes:
         if sum(map(len, parts)) >= FULL_BYTES:
             cursor, more = Cursor(batch[0][0], batch[0][2] - 1), True
             break
-        parts.append(await _steps(service, batch))
-    steps = Raw(b"[%b]" % b",".join(parts))
-    return json.encode({"steps": steps, "next": await write_cursor(service, cursor), "more": more})
-
-
-async def _steps(service: Service, batch: list[Stretch]) -> bytes:
-    """Each is its sealed bytes, with its seal added as a last field."""
-    checked = await read_checked(service, [stretch[1:] for stretch in batch])
-    texts = {
-        (run, seq): _damaged(run, seq, damage)
-        if damage
-        else b'%b,"seal":"%b"}' % (body[:-1], seal.hex().encode())
-        for run, seq, body, seal, damage in checked
-    }
-    return b",".join(
-        [
-            texts.get((run, seq)) or _damaged(run, seq, "deleted")
-            for _, run, first, last in batch
-            for seq in range(first, last + 1)
-        ]
-    )
-
-
-def _damaged(run: str, seq: int, damage: str) -> bytes:
-    """Stands in a step's place, so that a follower neither stops at it nor takes it as true."""
-    data = Raw(json.encode({"damage": damage}))
-    return json.encode(StepView(run, seq, "step_damaged", "", "", "", data, ""))
+        parts += b",", await steps_text(service, tuple([stretch[1:] for stretch in batch]))
+    rest = json.encode({"next": await write_cursor(service, cursor), "more": more})
+    return b"".join([b'{"steps":[', *parts[1:], b"],", rest[1:]])

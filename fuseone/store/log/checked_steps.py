@@ -7,6 +7,7 @@ recomputed to its end is found only by verification, which compares it with the 
 from collections.abc import AsyncIterator, Sequence
 from typing import Literal, LiteralString, NamedTuple
 
+from msgspec import json
 from psycopg.rows import TupleRow
 
 from fuseone.store.database import Connection, Source
@@ -52,6 +53,28 @@ def _query(spans: LiteralString) -> LiteralString:
 _OF_SPANS = _query("SELECT * FROM unnest(%s::text[], %s::integer[], %s::integer[])")
 _OF_RUNS = _query("SELECT id, 1, seq FROM runs WHERE %(all)s OR id = ANY(%(runs)s::text[])")
 
+# What `_checked` asks of place and links, for many steps at once and with one search for each span.
+_IF_LINKED = r"""
+    SELECT string_agg(body, '\x0a'), string_agg(seal, ''), bool_and(linked)
+    FROM (
+        SELECT span ->> 0 AS id, (span -> 1)::integer AS first, (span -> 2)::integer AS last
+        FROM jsonb_array_elements(%s::text::jsonb) AS span OFFSET 0
+    ) AS span, LATERAL (
+        SELECT seq, body, seal,
+            ending = ('","run":"' || id || '","seq":' || seq || '}')::bytea AND coalesce(
+                lead(prev) OVER (ORDER BY seq) = encode(seal, 'hex')::bytea,
+                seq > last OR seal = (SELECT seal FROM runs WHERE runs.id = span.id),
+                false
+            ) AS linked
+        FROM steps,
+            LATERAL (SELECT length(body) - octet_length(id) - length(seq::text) - 17 AS cut) AS c,
+            LATERAL (SELECT substr(body, cut) AS ending, substr(body, cut - 64, 64) AS prev) AS e
+        WHERE run_id = id AND seq BETWEEN first AND last + 1
+        ORDER BY seq
+    ) AS step
+    WHERE seq <= last
+"""
+
 
 def _stands_at(run: str, seq: int, body: bytes, seal: bytes) -> bool:
     return body.endswith(f'"run":"{run}","seq":{seq}}}'.encode()) and seal_of(body) == seal
@@ -70,6 +93,18 @@ async def read_spans(source: Source, spans: Sequence[Span]) -> list[CheckedStep]
     """In order of run and step, and no further than each run's head."""
     columns = [[span[n] for span in spans] for n in range(3)]
     return list(map(_checked, await source.fetch(_OF_SPANS, columns))) if spans else []
+
+
+async def read_if_sound(source: Source, spans: Sequence[Span]) -> list[tuple[bytes, bytes]] | None:
+    """Bodies and seals in the order of the spans, for much less than `read_spans` costs.
+
+    It gives nothing if any step is in doubt, and `read_spans` then tells which.
+    """
+    [(joined, stored, linked)] = await source.fetch(_IF_LINKED, [json.encode(spans).decode()])
+    bodies = joined.split(b"\n") if linked else []
+    seals = list(map(seal_of, bodies))
+    whole = len(bodies) == sum([last - first + 1 for _, first, last in spans])
+    return list(zip(bodies, seals, strict=True)) if whole and b"".join(seals) == stored else None
 
 
 async def walk_runs(trail: Connection, runs: list[str] | None) -> AsyncIterator[list[CheckedStep]]:
