@@ -1,6 +1,6 @@
 """The service as a follower reads it."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
@@ -86,7 +86,9 @@ class Feed:
         self.retrying.warn(f"{problem.detail} Going on from where the backup ends.")
         return problem.next
 
-    def _get(self, path: str, query: dict[str, object], expected: Container[int]) -> httpx.Response:
+    def _get(
+        self, path: str, query: Mapping[str, object], expected: Container[int]
+    ) -> httpx.Response:
         params = {name: str(value) for name, value in query.items()}
 
         def attempt() -> httpx.Response:

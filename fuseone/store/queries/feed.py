@@ -34,7 +34,7 @@ async def stretches(
         found = found.where(seen.scalar_subquery())
     if not with_installation:
         found = found.where(LeafRow.run_id != INSTALLATION)
-    return await execute(source, found.order_by(LeafRow.position).limit(limit))
+    return await execute(source, found.order_by(col(LeafRow.position)).limit(limit))
 
 
 async def checkpoint_over(source: Source, position: int) -> CheckpointRow | None:
