@@ -88,6 +88,7 @@ class RuleResults(Struct, frozen=True):
     trusted: Finding | None = None  # of the first enforced `trust` rule that matched
     records: tuple[int, ...] = ()  # the results whose records were read
     tightened: bool = False  # immediate rules of a later policy were evaluated
+    trust_failed: bool = False  # an enforced `trust` rule could not be evaluated, and so blocks
 
 
 class LimitResults(Struct, frozen=True):

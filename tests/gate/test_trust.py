@@ -1,5 +1,6 @@
 import pytest
 
+from fuseone.trail.kinds import ContentErased
 from tests.support.in_memory import a_run, problems_of
 
 SMALL = "rules: {small: {tools: [pay, email], when: args.amount <= 50, then: trust}}"
@@ -100,3 +101,18 @@ def test_check_finds(rule, problem):
 )
 def test_check_accepts(rule):
     assert problems_of(TOOLS % rule) == []
+
+
+def test_an_erased_record_is_named_where_taint_would_block_too():
+    pack = """
+    tools: {get: {effect: read, records: {order: {key: it.id}}}}
+    rules: {known: {tools: [pay], when: "record('order', args.order) != null", then: trust}}
+    """
+    run = a_run(pack).tainted().reads("get", {"id": 1})
+    run.draft.seal(ContentErased("request", ref=run.steps("tool_answered")[-1].data.result.ref))
+    blocked = run.asks("pay", {"order": 1})
+
+    assert answer(blocked) == ("block", "known", "rule_error")
+    assert "Read that record again" in blocked.reason
+    assert answer(run.asks("pay", {"order": 2})) == ("block", "taint", "tainted_write")
+    assert run.reads("get", {"id": 1}).asks("pay", {"order": 1}).code == "trusted"

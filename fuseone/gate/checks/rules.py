@@ -79,6 +79,10 @@ def evaluate_rules(call: Call, tool: str, effect: Effect, ctx: DecisionContext) 
         matched=tuple([rule.name for rule, _ in found]),
         lifts_autonomy=any(finding.verdict == "allow" for finding in enforced),
         tightened=bool(immediate),
+        trust_failed=any(
+            (rule.then, rule.mode, finding.code) == ("trust", "enforce", "rule_error")
+            for rule, finding in found
+        ),
     )
 
 

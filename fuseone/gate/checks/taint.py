@@ -31,6 +31,8 @@ def check_taint(case: CallCase, ctx: DecisionContext) -> Finding | None:
     read = ctx.state.tainted_by
     if read is None or (effect == "read" and not tool.egress):
         return None
+    if case.rules.trust_failed and ctx.agent.mode == "enforce":
+        return None  # that rule blocks, and its cause, such as an erased record, can be mended
     vouched = vouch_for(call, effect, ctx) if call.tool and not case.rules.trusted else None
     if case.rules.trusted:
         secrets = SECRETS in ctx.state.labels
