@@ -125,7 +125,9 @@ def _selected(node: Node, declared: Collection[str], what: str) -> frozenset[str
 
 
 def _as_written(node: Node) -> tuple[str, ...]:
-    return tuple(str(item.value) for item in (node.value if node.is_list else [node]))
+    return tuple(
+        str(item.value) for item in (node.value if isinstance(node.value, list) else [node])
+    )
 
 
 def _tool(name: str, node: Node, lists: Mapping[str, CommandList]) -> Tool:
