@@ -81,7 +81,7 @@ class _Runs:
                 raise BrokenError(Fault(Check.FORM, "it is repeated or out of order", run.id, 1))
             last = run.id
             self._add_all(self._heads.deleted_before(run.id))
-            report.add(self._read_run(run))
+            self._add_all(self._read_run(run))
         while policy := lines.take(Policy):
             report.add(self._policies.offer(policy.digest, policy.files))
         end = lines.need(End)
@@ -92,11 +92,11 @@ class _Runs:
             problem = f"the last line counts {end.steps} steps, but there are {report.steps}"
             report.add(Fault(Check.FORM, problem))
 
-    def _add_all(self, faults: Iterable[Fault]) -> None:
+    def _add_all(self, faults: Iterable[Fault | None]) -> None:
         for fault in faults:
             self._report.add(fault)
 
-    def _read_run(self, run: Run) -> Fault | None:
+    def _read_run(self, run: Run) -> list[Fault | None]:
         excerpt = self._claim.is_excerpt(run.id)
         chain = Chain(run.id, self._heads, run.first if excerpt else 1)
         key = bytes.fromhex(run.content_key) if run.content_key else None
@@ -106,11 +106,11 @@ class _Runs:
             chain, contents, None if excerpt or self._header.agents else self._policies
         )
         if self._lines.stuck:
-            self._report.add(chain.fault)
+            self._add_all([chain.fault, *chain.later_faults])
             raise BrokenError(self._lines.malformed(run.id, chain.seq + 1))
         self._report.runs += 1
         self._claim.run_ended(chain)
-        return chain.close() or (contents.close() if contents else None)
+        return [chain.close() or (contents.close() if contents else None), *chain.later_faults]
 
     def _read_steps(
         self, chain: Chain, contents: Contents | None, policies: Policies | None

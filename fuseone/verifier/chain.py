@@ -12,6 +12,7 @@ from fuseone.verifier.report import Check, Fault
 Buffer = bytes | msgspec.Raw
 
 INSTALLATION = "$installation"
+MOST_LATER_FAULTS = 20  # of one run, so that it does not crowd out the others
 
 _DOMAIN = b"fuseone.step.v1\n"
 _NO_SEAL = "0" * 64
@@ -68,9 +69,9 @@ class Heads:
 
 
 class Chain:
-    """Follows one run, step by step, and keeps the first fault."""
+    """Follows one run, step by step, and keeps the first fault and those after it."""
 
-    __slots__ = ("_heads", "_logged", "fault", "run", "seal", "seq")
+    __slots__ = ("_heads", "_logged", "_rest", "fault", "later_faults", "run", "seal", "seq")
 
     def __init__(self, run: str, heads: Heads, first: int = 1) -> None:
         self.run = run
@@ -78,10 +79,13 @@ class Chain:
         self.seal: str | None = _NO_SEAL if first == 1 else None
         self.fault: Fault | None = None
         self._heads = heads
+        self.later_faults: list[Fault] = []  # complete once the chain is closed
+        self._rest: Chain | None = None  # follows the steps past a break
 
     def add(self, raw: Buffer, seal: str) -> Body | None:
         """The step's fields, or None once the run is broken."""
-        if self.fault:
+        if self._rest:
+            self._look_further(self._rest, raw, seal)
             return None
         self.seq += 1
         if blake3(_DOMAIN + raw).hexdigest() != seal:
@@ -91,9 +95,9 @@ class Chain:
         except UNREADABLE:
             return self._break(Check.SEAL, "what is sealed here is not a step")
         if body.seq != self.seq or body.run != self.run:
-            return self._break(Check.CHAIN, self._misplaced(body))
+            return self._break(Check.CHAIN, self._misplaced(body), body)
         if body.prev != self.seal and self.seal is not None:
-            self.fault = self._unlinked()
+            self.fault, self._rest = self._unlinked(), self._after(self.seq)
             return None
         self.seal = seal
         heads = self._heads
@@ -106,19 +110,41 @@ class Chain:
 
     def close(self) -> Fault | None:
         beyond = self._heads.leave(self.run)
-        if self.fault:
+        if self._rest:
+            if beyond > self._rest.seq:
+                self.later_faults.append(self._rest._cut(beyond))
             return self.fault
         if beyond:
-            what = "the run's tail was cut" if self.seq else "the run was deleted"
-            problem = f"{what}: the log has it up to step {beyond}"
-            return Fault(Check.HEADS, problem, self.run, self.seq + 1)
+            return self._cut(beyond)
         if self._logged < self.seq or not self.seq:
             problem = "the log does not cover this step: it was inserted, or its head was removed"
             return Fault(Check.COVERAGE, problem, self.run, self._logged + 1)
         return None
 
-    def _break(self, check: Check, problem: str) -> Body | None:
+    def _look_further(self, rest: "Chain", raw: Buffer, seal: str) -> None:
+        """After each break the chain is taken up afresh, so that one fault hides no other."""
+        rest.add(raw, seal)
+        if rest.fault and rest._rest:
+            self._rest = rest._rest
+            moved = self._rest.seq < rest.seq  # by an insertion or a swap: no further fault
+            if not moved and len(self.later_faults) < MOST_LATER_FAULTS:
+                self.later_faults.append(rest.fault)
+
+    def _after(self, seq: int) -> "Chain":
+        return Chain(self.run, Heads([]), first=seq + 1)
+
+    def _cut(self, logged: int) -> Fault:
+        what = "the run's tail was cut" if self.seq else "the run was deleted"
+        problem = f"{what}: the log has it up to step {logged}"
+        return Fault(Check.HEADS, problem, self.run, self.seq + 1)
+
+    def _break(self, check: Check, problem: str, found: Body | None = None) -> Body | None:
         self.fault = Fault(check, problem, self.run, self.seq)
+        # An inserted step takes no place, and a later one moves the chain on to its own.
+        reached = self.seq
+        if found:
+            reached = max(self.seq - 1, found.seq if found.run == self.run else 0)
+        self._rest = self._after(reached)
         return None
 
     def _misplaced(self, body: Body) -> str:

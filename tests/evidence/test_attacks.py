@@ -153,6 +153,18 @@ def test_each_broken_run_is_named(site):
         ]
 
 
+def test_one_fault_of_a_run_hides_no_other(site):
+    as_owner(
+        site,
+        f"UPDATE steps SET seal = sha256(seal) WHERE {STEP} IN (2, 3)",
+        f"DELETE FROM steps WHERE {STEP} IN (5, 9)",
+    )
+    recompute(site, "b", 7, 7)
+
+    for report in (on_database(site), offline(site, export(site))):
+        assert [step for _, _, step in found(report)] == [2, 3, 5, 7, 9]
+
+
 def test_a_rollback_shows_only_against_a_kept_checkpoint(site, copy_of):
     backup = copy_of(site)
     since = site.operate(lambda service: logged_run(service, "d"))

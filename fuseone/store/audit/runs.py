@@ -22,8 +22,6 @@ from fuseone.verifier.history import note_restore
 from fuseone.verifier.policies import Policies
 from fuseone.verifier.report import Check, Fault, Report
 
-MOST_LATER_FAULTS = 20  # of one run, so that it does not crowd out the others
-
 _RUN_ROW = ", ".join(micros(name) if name.endswith("_at") else name for name in RUN_COLUMNS)
 _TABLES = {
     # A head that waits in the outbox counts, so that the newest steps are checked too.
@@ -95,8 +93,10 @@ class _Run:
         self._subjects = Subjects(walk.subject_digest)
         self._stored: dict[str, int] = {}  # the ref of each item that is stored, and its step
         self._fault: Fault | None = None
-        self._rest: Chain | None = None  # follows the steps past a break
-        self.later_faults: list[Fault] = []
+
+    @property
+    def later_faults(self) -> list[Fault]:
+        return self._chain.later_faults
 
     async def check(self, steps: ByRun) -> Fault | None:
         """The run's first fault. The chain comes first, since all else is derived from it."""
@@ -104,33 +104,13 @@ class _Run:
             for row in page:
                 if body := self._chain.add(row[2], row[3].hex()):
                     await self._follow(body, row)
-                else:
-                    self._look_further(row)
             self._walk.report.steps += len(page)
             self._walk.progress(self._walk.report.steps)
         if not (self._chain.seq or self._rows["heads"]):
             tables = ", ".join(f"`{name}`" for name, rows in self._rows.items() if rows)
             return Fault(Check.COPIES, f"it has no steps, but rows in {tables}", self._run, 1)
-        logged = max((head[1] for head in self._rows["heads"]), default=0)
-        if self._rest and logged > self._rest.seq:
-            problem = f"the run's tail was cut: the log has it up to step {logged}"
-            self.later_faults.append(Fault(Check.HEADS, problem, self._run, self._rest.seq + 1))
         fault = self._chain.close() or self._fault or self._contents.close()
         return fault or await self._compare()
-
-    def _look_further(self, row: TupleRow) -> None:
-        """After each break the chain is taken up afresh, so that one fault hides no other."""
-        if self._rest and self._rest.add(row[2], row[3].hex()):
-            return
-        if (
-            self._rest
-            and (fault := self._rest.fault)
-            and len(self.later_faults) < MOST_LATER_FAULTS
-        ):
-            # An insertion or a swap moves other steps, and that is no further fault.
-            moved = fault.check == Check.CHAIN and not row[2].endswith(b'"seq":%d}' % row[1])
-            self.later_faults += [] if moved else [fault]
-        self._rest = Chain(self._run, Heads([]), first=max(row[1], 1) + 1)
 
     async def _follow(self, body: Body, row: TupleRow) -> None:
         if self._fault:
