@@ -6,9 +6,14 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from fuseone.console.screens import all_handlers
+from fuseone.gate.revisions import REVISION
+from fuseone.service.access.tokens import NewToken, create_token, revoke_token
 from fuseone.service.callers import OPERATOR
 from fuseone.service.evidence.auditing import verify_everything
-from fuseone.trail.seal import seal_of
+from fuseone.service.evidence.rotation import retire, rotate
+from fuseone.service.jobs.deadlines import expire_due
+from fuseone.trail import acts
+from fuseone.trail.seal import KINDS, seal_of
 from tests.support import stories
 from tests.support.driving import Run, ok
 from tests.support.embedded import embedded
@@ -46,16 +51,49 @@ def site(install_for_module):
             embedded_session(site, "ada", "admin"),
         )
         api, gone = site.admin, stories.finished(site.shop)
-        stories.eventful(site.shop, api)
+        stories.tell_all(site.shop, api, lambda: site.do(expire_due, {}))
         for story in (stories.waiting, stories.stalled, stories.provider_down):
             story(site.shop, id=story.__name__)
         api.post("/v1/content/waiting.10.arguments/open", json={"reason": "Case 7"})
         hold = ok(api.post("/v1/legal-holds", json={"run": "stalled", "reason": "x"}), 201)
         api.post(f"/v1/legal-holds/{hold['id']}/release", json={})
+        api.post(f"/v1/content/{gone.id}.1.input/open", json={"reason": "Outlives its run"})
         site.erasure = ok(api.post("/v1/erasures", json={"run": gone.id, "reason": "x"}))["id"]
-        api.post("/v1/halts", json={"scope": "tool", "name": "write_file"})
         api.post("/v1/exports/decisions", json={})
+        halt = ok(api.post("/v1/halts", json={"scope": "tool", "name": "refund"}), 201)
+        api.post(f"/v1/halts/{halt['id']}/lift")
+        api.post("/v1/halts", json={"scope": "tool", "name": "write_file"})
+        site.do(rotate, OPERATOR, "wrapping")
+        site.do(retire, OPERATOR, "wrapping")
+        leaver = embedded_session(site, "leaver", "auditor")
+        leaver.post("/sign-out")
+        spare = site.do(create_token, OPERATOR, NewToken(name="spare", roles=("auditor",)))
+        site.do(revoke_token, OPERATOR, spare.id)
+        seal_remaining_acts(site)
         yield site
+
+
+def seal_remaining_acts(site):
+    """Those that only the installation's chain shows, without what would lead to each."""
+    policy = "0" * 64
+    remaining = [
+        acts.GateUpgraded(REVISION),
+        acts.PolicyApprovalSet(False),
+        acts.PolicyProposed(policy),
+        acts.PolicyReplayed(policy),
+        acts.PolicyApproved(policy, 1),
+        acts.PolicyRejected(policy),
+        acts.DatabaseRestored(0, policy),
+        acts.ContentSearched(),
+        acts.ListOpened(),
+        acts.SubjectExported(),
+    ]
+
+    async def seal(work, chain):
+        for act in remaining:
+            chain.seal(act)
+
+    site.wait_for(site.service.act(OPERATOR, seal))
 
 
 @contextmanager
@@ -92,12 +130,13 @@ def one_of_each_kind(site):
 
 def test_no_screen_shows_a_harmed_step_of_any_kind_as_sound(site):
     places = one_of_each_kind(site)
-    assert len(places) > 25 and places.keys() >= LISTS.keys()
+    assert places.keys() == KINDS.keys()
 
     for number, (kind, (run, seq)) in enumerate(places.items()):
         paths = [each.format(erasure=site.erasure) for each in LISTS.get(kind, [])]
         if run == CHAIN:
-            paths += ["/audit/chain", f"/audit/chain?kind={kind}"][: 1 + (kind != "content_opened")]
+            paths.append(f"/audit/chain?before={CHAIN}.{seq + 1}")
+            paths += [f"/audit/chain?kind={kind}"] * (kind != "content_opened")
         harms = ("deleted", "sealed again") if kind in LISTS else [list(HARMS)[number % 4]]
         for harm in harms:
             with harmed(site, harm, run, seq):
@@ -146,6 +185,33 @@ def test_verification_names_every_fault_and_audit_says_broken_until_the_run_veri
     site.installation.sql("INSERT INTO broken_runs VALUES ('stalled', 'mended since', now())")
     assert site.do(verify_everything, OPERATOR).intact
     assert "Intact." in site.person.get("/audit").text
+
+
+@pytest.mark.parametrize("harm", ["junk", "deleted"])
+def test_an_erasures_preview_survives_a_harmed_step(site, harm):
+    def preview(**selection):
+        return site.person.post("/audit/erasures/preview", data=selection)
+
+    with harmed(site, harm, "reads", 1):
+        family = preview(run="notes")
+    with harmed(site, harm, "waiting", 10):
+        item = preview(content="waiting.10.arguments")
+        neighbour = preview(content="waiting.2.arguments")
+
+    assert family.status_code == 200
+    assert item.status_code == 409 and "altered or deleted" in item.text
+    assert neighbour.status_code == {"junk": 409, "deleted": 200}[harm]
+
+
+def test_a_parent_stays_within_a_subjects_erasure_when_its_childs_start_is_unreadable(site):
+    parent = Run.start(site.shop)
+    child = Run.start(site.shop, parent=parent.id, subjects=["max"], input="hi")
+    parent.call("lookup_order", result="what the child found")
+
+    with harmed(site, "junk", child.id, 1):
+        page = site.person.post("/audit/erasures/preview", data={"subject": "max"})
+
+    assert page.status_code == 200 and parent.id in page.text
 
 
 def test_no_page_fails_when_every_step_is_junk(site):

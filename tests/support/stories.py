@@ -198,8 +198,11 @@ def branched(http):
     turn("chat-2", "m1", "t1", "m3")
 
 
-def tell_all(http, admin):
-    """`admin` is another principal than `http`, which starts the runs."""
+def tell_all(http, admin, expire=lambda: None):
+    """`admin` is another principal than `http`, which starts the runs.
+
+    `expire` does the work of the deadline job, where none runs.
+    """
     late = overdue(http, id="courier-77")
     finished(http, id="order-1042")
     stalled(http, id="search-310")
@@ -217,4 +220,4 @@ def tell_all(http, admin):
     assert http.post("/v1/runs", json={"agent": "support", "parent": thrifty.id}).status_code == 403
     thrifty.turn(usage=USAGE)
     assert thrifty.ask_turn()["code"] == "threshold_reached"
-    eventually(lambda: late.steps("outcome_unknown"))
+    eventually(lambda: expire() or late.steps("outcome_unknown"))

@@ -11,6 +11,7 @@ from fuseone.service.erasure.progress import carry_out
 from fuseone.service.erasure.receipts import get_erasure
 from fuseone.service.erasure.scope import Scope, whole
 from fuseone.service.erasure.views import NewErasure, Preview, PreviewRun, Receipt, Selection
+from fuseone.service.evidence.damage import broken, read_places
 from fuseone.service.runs.subjects import subject_digest
 from fuseone.store.append.lookups import lengths
 from fuseone.store.append.unit_of_work import UnitOfWork
@@ -18,7 +19,6 @@ from fuseone.store.database import Database
 from fuseone.store.queries.content import count_items, still_stored
 from fuseone.store.queries.erasure import Target, add_erasure, add_targets, not_erased
 from fuseone.store.queries.runs import read_states
-from fuseone.store.queries.steps import step_at
 from fuseone.store.queries.subjects import (
     content_of_released_holds,
     count_other_subjects,
@@ -114,10 +114,17 @@ async def _plan(service: Service, selection: Selection) -> Plan:
         runs = await scope.of_subject(digest, dict.fromkeys(selection.also_runs, "named"))
         refs = await content_of_released_holds(database, digest)
         of_holds = [Target(INSTALLATION, each, "hold") for each in refs]
-        return Plan("subject", await scope.with_copies(whole(runs) + of_holds), digest)
+        return Plan("subject", await _with_copies(scope, whole(runs) + of_holds), digest)
     if run is not None:
         return Plan("run", await scope.with_copies([Target(run, "", "named")]))
-    return Plan("content", await scope.with_copies([await _item(database, ref or "")]))
+    return Plan("content", await _with_copies(scope, [await _item(service, ref or "")]))
+
+
+async def _with_copies(scope: Scope, targets: list[Target]) -> list[Target]:
+    try:
+        return await scope.with_copies(targets)
+    except ValueError:  # an unreadable step may hide a copy
+        raise broken("this content's copies") from None
 
 
 async def _require_runs(database: Database, runs: Sequence[str]) -> None:
@@ -125,10 +132,13 @@ async def _require_runs(database: Database, runs: Sequence[str]) -> None:
         raise NotFoundError("run_not_found", f"There is no run {min(missing)}.")
 
 
-async def _item(database: Database, ref: str) -> Target:
+async def _item(service: Service, ref: str) -> Target:
     """It is looked for in its step, so that erasing an item twice is no error."""
     run, seq, _ = split_ref(ref)
-    step = await step_at(database, run, seq)
+    checked = (await read_places(service, [(run, seq)])).get((run, seq))
+    step = checked.read() if checked else None
+    if checked and not step:
+        raise broken(f"run {run}")
     if not (step and any(each.ref == ref for each in contents_in(step.data))):
         raise NotFoundError("content_not_found", "No step holds content with that ref.")
     return Target(run, ref, "named")

@@ -17,7 +17,7 @@ from fuseone.store.queries import subjects
 from fuseone.store.queries.content import still_stored
 from fuseone.store.queries.erasure import Target
 from fuseone.store.queries.runs import read_states
-from fuseone.store.queries.steps import steps_at
+from fuseone.store.queries.steps import Place, StoredStep, steps_at
 from fuseone.trail.acts import INSTALLATION
 from fuseone.trail.kinds import RunStarted
 
@@ -100,13 +100,15 @@ class Scope:
         if not children:
             return []
         firsts = await steps_at(self._source, SERVICE, [(child, 1) for child in children])
-        starts = {
-            step.run: (data.parent.run, data.parent.step)
-            for step in firsts
-            if isinstance(data := step.read().data, RunStarted) and data.parent
-        }
+        starts = {step.run: start for step in firsts if (start := _start_in_parent(step))}
         stored = await subjects.stored_since(self._source, list(starts.values()))
-        return [(child, start[0]) for child, start in starts.items() if start in stored]
+        # Where the child's first step is damaged nothing rules it out, so a hold still reaches.
+        return [
+            (child, parent)
+            for child in children
+            if (parent := self.states[child].parent)
+            and (child not in starts or starts[child] in stored)
+        ]
 
     async def _narrow_to(self, runs: Iterable[str]) -> dict[str, Runs]:
         """Looks only at runs from which links lead to these. Returns their tags, by subject."""
@@ -219,6 +221,15 @@ class Scope:
 
 def whole(runs: Mapping[str, Why]) -> list[Target]:
     return [Target(run, "", why) for run, why in runs.items()]
+
+
+def _start_in_parent(first: StoredStep) -> Place | None:
+    try:
+        data = first.read().data
+    except ValueError:
+        return None
+    parent = data.parent if isinstance(data, RunStarted) else None
+    return (parent.run, parent.step) if parent else None
 
 
 def _by_subject(tags: list[subjects.Tag]) -> dict[str, Runs]:
