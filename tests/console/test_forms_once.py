@@ -3,10 +3,14 @@
 import asyncio
 import re
 from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
 
 from fuseone.console.screens import all_handlers
+from fuseone.service.access.sessions import make_link
+from fuseone.service.callers import OPERATOR
+from fuseone.service.evidence import verification
 from tests.support import stories
 from tests.support.driving import Run, ok
 from tests.support.embedded import embedded
@@ -175,9 +179,9 @@ COVERED = """
     /runtime/halts/*/lift /policies/edit /policies/approval /policies/proposal
     /audit/exports/report
 """
-# These change nothing, or have tests of their own.
-OTHERS = {"/sign-in", "/sign-out", "/policies/edit/check", "/audit/erasures/preview"}
-OTHERS |= {"/audit/verify", "/audit/replay", "/policies/proposal/replay"}
+# These have a test of their own below.
+OTHERS = {"/sign-in", "/sign-out", "/audit/verify", "/audit/replay", "/audit/erasures/preview"}
+OTHERS |= {"/policies/edit/check", "/policies/proposal/replay"}
 
 
 def count(site, kind):
@@ -194,6 +198,13 @@ def at_once(site, ada, form):
     return site.wait_for(both())
 
 
+def without_session(ada, form):
+    session, ada.cookies = dict(ada.cookies), {}
+    ended = send(ada, form)
+    ada.cookies = session
+    return ended
+
+
 @pytest.mark.parametrize("name", FORMS)
 def test_a_form_has_one_effect_and_a_true_message(site, ada, name):
     prepare, kind, said, stale = FORMS[name]
@@ -201,9 +212,7 @@ def test_a_form_has_one_effect_and_a_true_message(site, ada, name):
     address, fields = form_of(page, button)
     form, before = (address, fields | typed), count(site, kind)
 
-    session, ada.cookies = dict(ada.cookies), {}
-    ended = send(ada, form)
-    ada.cookies = session
+    ended = without_session(ada, form)
     assert (ended.status_code, count(site, kind)) == (401, before)
     assert "Your session has ended" in ended.text and form_of(ended, "Send it again") == form
 
@@ -215,6 +224,91 @@ def test_a_form_has_one_effect_and_a_true_message(site, ada, name):
         late = send(ada, form, form_id="of another page")
         assert stale in words(late.text)
         assert count(site, kind) == before + 1
+
+
+def proposed(site, ada):
+    page, _, _ = proposing(site, ada)
+    return page, "Replay history", {}
+
+
+def drafting(button):
+    return lambda site, ada: (ada.get("/policies/edit"), button, {})
+
+
+# How to reach a form that only shows something; what it shows; and how many steps it seals.
+# A replay reads content, so each one that is shown is on record.
+PREVIEWS = {
+    "erasure": (for_a_run("/audit/erasures", "Preview"), "Erase for good", 0),
+    "tests": (drafting("Check and test"), "Save and put", 0),
+    "draft": (drafting("Preview replay"), "decisions", 1),
+    "proposal": (proposed, "decisions", 1),
+    "reproduce": (on_page("/audit", "Reproduce"), "Reproduced", 1),
+}
+
+
+@pytest.mark.parametrize("name", PREVIEWS)
+def test_a_preview_shows_its_answer_each_time_and_changes_nothing(site, ada, name):
+    def steps():
+        return site.installation.sql("SELECT count(*) FROM steps")[0][0]
+
+    prepare, shown, sealed = PREVIEWS[name]
+    page, button, typed = prepare(site, ada)
+    address, fields = form_of(page, button)
+    form, before, replays = (address, fields | typed), steps(), count(site, "policy_replayed")
+
+    ended = without_session(ada, form)
+    assert (ended.status_code, steps()) == (401, before)
+    assert form_of(ended, "Send it again") == form
+
+    for each in (send(ada, form), send(ada, form)):
+        assert each.status_code == 200 and shown in words(each.text)
+    assert steps() - before == count(site, "policy_replayed") - replays == 2 * sealed
+
+
+def test_a_stale_preview_of_a_proposal_says_so(site, ada):
+    page, button, _ = proposed(site, ada)
+    send(ada, form_of(page, "Reject"))
+
+    assert "No policy version waits" in words(send(ada, form_of(page, button)).text)
+
+
+def test_the_editors_live_check_says_when_the_session_has_ended(site, ada):
+    form = "/policies/edit/check", form_of(ada.get("/policies/edit"), "Check and test")[1]
+
+    assert [each.status_code for each in at_once(site, ada, form)] == [200, 200]
+    assert without_session(ada, form).status_code == 401
+
+
+def test_verify_starts_one_verification(site, ada, monkeypatch):
+    monkeypatch.setattr(verification, "_follow", follow := AsyncMock())
+    form = form_of(ada.get("/audit"), "Verify everything")
+
+    assert "Your session has ended" in without_session(ada, form).text and not follow.called
+    at_once(site, ada, form)
+    assert "was started" in send(ada, form).text
+    assert "already under way" in send(ada, form, form_id="of another page").text
+    assert follow.call_count == 1
+
+
+def test_a_sign_in_link_sent_twice_starts_one_session(site):
+    browser = embedded_session(site, "visitor", "auditor")
+    link = site.do(make_link, OPERATOR, "invited", ["auditor"])
+    form, before = form_of(browser.get("/sign-in"), "Sign in"), count(site, "session_started")
+
+    first, second = send(browser, form, secret=link), send(browser, form, secret=link)
+
+    assert "invited" in first.text and count(site, "session_started") == before + 1
+    assert second.status_code == 401 and "used" in words(second.text)
+    assert "invited" in browser.get("/runs").text
+
+
+def test_signing_out_twice_ends_one_session_and_a_stale_page_ends_no_other(site):
+    browser, later = (embedded_session(site, name, "auditor") for name in ("early", "later"))
+    form, before = form_of(browser.get("/runs"), "Sign out"), count(site, "session_ended")
+
+    assert [send(browser, form).url.path for _ in "ab"] == ["/sign-in", "/sign-in"]
+    assert "signed in as later" in words(send(later, form).text)
+    assert count(site, "session_ended") == before + 1
 
 
 def test_no_form_is_missing_from_that_table():

@@ -41,8 +41,9 @@ async def overview(visit: Visit) -> Response[str]:
 
 @action("/audit/verify")
 async def verify_all(visit: Visit) -> Response[Any]:
-    await start_verification(visit.service, visit.who)
-    return visit.done("/audit", "The verification was started.")
+    started = await start_verification(visit.service, visit.who)
+    said = "The verification was started." if started else "A verification is already under way."
+    return visit.done("/audit", said)
 
 
 @screen("/audit/verify")

@@ -32,13 +32,14 @@ class Verification(Struct):
     failure: str | None  # why it could not check
 
 
-async def start_verification(service: Service, who: Caller) -> None:
-    """Does nothing while one is under way."""
+async def start_verification(service: Service, who: Caller) -> bool:
+    """Does nothing, and returns False, while one is under way."""
     who.require_everywhere("auditor")
     if started_at := await evidence.begin_verification(service.reports, who.id):
         task = asyncio.create_task(_follow(service, who, started_at))
         _tasks.add(task)
         task.add_done_callback(_tasks.discard)
+    return bool(started_at)
 
 
 async def _follow(service: Service, who: Caller, started_at: datetime) -> None:
