@@ -30,6 +30,8 @@ class Follower:
     def _start(self, *flags):
         url, token = f"http://127.0.0.1:{self._rig.port}", self._rig.tokens["auditor"]
         env = self._rig.installation.env | {"FUSEONE_URL": url, "FUSEONE_TOKEN": token}
+        env["SSL_CERT_DIR"] = str(self._lines.parent)  # it would spend its short life loading them
+        env.pop("SSL_CERT_FILE", None)
         return Forked([FUSEONE, "feed", "-o", str(self._lines), *flags], env, self._log, self._log)
 
     def _size(self):
