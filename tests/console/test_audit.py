@@ -41,6 +41,7 @@ ACTIONS = {
     "GET /audit/chain": AUDITORS,
     "GET /audit/exports": AUDITORS | {"limited"},
     "POST /audit/exports": AUDITORS | {"limited"},
+    "POST /audit/exports/report": AUDITORS | {"limited"},
     "POST /audit/exports/subject": AUDITORS,
     "GET /audit/holds": AUDITORS,
     "POST /audit/holds": ADMINS,
