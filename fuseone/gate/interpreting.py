@@ -11,11 +11,11 @@ from msgspec.structs import replace
 
 from fuseone.gate.decide import UNDECLARED_TOOL
 from fuseone.gate.draft import Draft
+from fuseone.gate.duplicates import place_of, releases_of
 from fuseone.gate.findings import Call, Decision
 from fuseone.gate.records import needs_arguments, records_in
-from fuseone.gate.releases import place_of, releases_of
 from fuseone.gate.state import Identity, Question, Series
-from fuseone.gate.vouching import hears_outsiders, input_marks, result_marks
+from fuseone.gate.vouching import input_marks, messages_may_be_tainted, result_marks
 from fuseone.policy.model import Agent, Policy, Tool
 from fuseone.trail import kinds
 from fuseone.trail.parts import Content, Data
@@ -62,7 +62,7 @@ def start(
 
 def message(run: Draft, data: kinds.MessageReceived, content: Json | None) -> kinds.MessageReceived:
     relayed = data.unverified and run.state.tainted_by is not None
-    trusted = not (data.external or relayed or hears_outsiders(run.state, run.revision))
+    trusted = not (data.external or relayed or messages_may_be_tainted(run.state, run.revision))
     return replace(data, vouches=_marks(run, run.agent, content, data.vouches) if trusted else ())
 
 

@@ -8,7 +8,7 @@ from typing import Protocol, Self
 from msgspec import Struct
 
 from fuseone.gate.fold.core import DAY_MS, Fold
-from fuseone.policy.conditions import Condition, Situation
+from fuseone.policy.conditions import Condition, ConditionContext
 from fuseone.policy.functions import key_text, money
 from fuseone.policy.model import CallLimit
 from fuseone.trail.money import LARGEST_AMOUNT, LARGEST_SEALED
@@ -40,7 +40,7 @@ class Counts(Protocol):
         """For each share, in order, what other calls have used of its limit."""
 
 
-def share_of(limit: CallLimit, situation: Situation) -> Share | None:
+def share_of(limit: CallLimit, situation: ConditionContext) -> Share | None:
     """None where the limit's `when` leaves the call out."""
     applies = limit.when is None or limit.when.holds(situation)
     if applies is None:
@@ -53,7 +53,7 @@ def share_of(limit: CallLimit, situation: Situation) -> Share | None:
     return Share(limit, key, amount, window_start(limit, situation.now_ms))
 
 
-def _key(per: Condition, situation: Situation) -> list[str]:
+def _key(per: Condition, situation: ConditionContext) -> list[str]:
     value = per.value(situation)
     if not isinstance(value, list):
         return [_key_part(value)]
@@ -68,7 +68,7 @@ def _key_part(value: object) -> str:
     return key_text(value)
 
 
-def _amount(total: Condition, situation: Situation) -> int:
+def _amount(total: Condition, situation: ConditionContext) -> int:
     value = total.value(situation)
     if type(value) not in (int, float, str):
         raise UncountableError

@@ -69,7 +69,7 @@ def _sealed(marks: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(kept))  # their order in the content is content too
 
 
-def hears_outsiders(state: RunState, revision: int) -> bool:
+def messages_may_be_tainted(state: RunState, revision: int) -> bool:
     """Whether a message to this run may carry an outsider's words, whatever its sender says.
 
     A child's messages come from its parent, and either one's taint is the other's by then. A
@@ -229,7 +229,9 @@ def _vouching_step(claim: _Claim, ctx: DecisionContext) -> int | None:
         sources.append("input")
     facts = [ctx.facts.get(Vouch, mark) for mark in marks]
     # Release 1.0.0 sealed marks for every message, also in runs that are still open.
-    last_trusted = ctx.state.tainted_by if hears_outsiders(ctx.state, ctx.revision) else None
+    last_trusted = (
+        ctx.state.tainted_by if messages_may_be_tainted(ctx.state, ctx.revision) else None
+    )
     for source, fact in zip(sources, facts, strict=True):
         if fact and not (source == "input" and last_trusted and fact.step > last_trusted):
             return fact.step

@@ -24,7 +24,7 @@ DETECTABLE = ("secret", "card", "iban", "email", "link")
 
 
 @dataclass(frozen=True, slots=True)
-class Situation:
+class ConditionContext:
     """All that a condition can see. A stage's conditions see no call."""
 
     agent: str
@@ -49,7 +49,7 @@ class GivesRecords(Protocol):
 
 
 Tools = Mapping[str, GivesRecords]
-Getter = Callable[[Situation], Any]
+Getter = Callable[[ConditionContext], Any]
 
 _T = cel.Type
 _COUNTS = ("called", "answered")
@@ -109,12 +109,12 @@ class Condition:
         self._projections = _record_projections(self.records, loops)
         self._stateful = bool(self.records) or any(expressions.calls(words, "detects"))
 
-    def holds(self, situation: Situation) -> bool | None:
+    def holds(self, situation: ConditionContext) -> bool | None:
         """None where evaluation fails."""
         answer = self.value(situation)
         return answer if type(answer) is bool else None
 
-    def value(self, situation: Situation) -> Any:
+    def value(self, situation: ConditionContext) -> Any:
         """FAILED where evaluation fails. If content was the cause, `situation.content` says so."""
         try:
             data = {name: get(situation) for name, get in self._getters}
@@ -160,7 +160,7 @@ class Screen:
         self._source = " || ".join(f"({each.source}\n)" for each in conditions)
         self._tools = tools
 
-    def cleared(self, situation: Situation) -> Collection[Condition]:
+    def cleared(self, situation: ConditionContext) -> Collection[Condition]:
         """Conditions that are known to be false. CEL's `||` is false only if each operand is."""
         return self._conditions if self._any and self._any.holds(situation) is False else ()
 
@@ -200,7 +200,7 @@ def _counter(variable: str, named: Collection[str], every: Collection[str] | Non
     counts_of, none = operator.attrgetter(variable), dict.fromkeys(every or (), 0)
     globs = list(filter(is_glob, named))
 
-    def get(seen: Situation) -> dict[str, int]:
+    def get(seen: ConditionContext) -> dict[str, int]:
         counts = counts_of(seen)
         found = {tool: counts.get(tool, 0) for tool in named}
         if every is not None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from fuseone.policy.argument_types import lint_argument_types
 from fuseone.policy.condition_lints import lint_condition
-from fuseone.policy.conditions import Condition, Situation
+from fuseone.policy.conditions import Condition, ConditionContext
 from fuseone.policy.diagnostics import nearest, quoted
 from fuseone.policy.instructions import named_tools, ordered_tools
 from fuseone.policy.model import RANK, Agent, Policy, Rule, Stage, Tool
@@ -14,7 +14,7 @@ from fuseone.policy.shapes import SHAPES
 from fuseone.policy.trust import lint_trust
 from fuseone.policy.vouching import SECRETS
 
-_NOTHING = Situation("", "", "", False, (), {}, 0, {}, {})
+_NOTHING = ConditionContext("", "", "", False, (), {}, 0, {}, {})
 
 
 def lint(policy: Policy, root: Node) -> None:

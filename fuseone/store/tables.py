@@ -123,13 +123,13 @@ class TallyRow(SQLModel, table=True):
     amount: Big
 
 
-class UntalliedRow(SQLModel, table=True):
+class TallyOutboxRow(SQLModel, table=True):
     __tablename__ = "untallied"
     __mapper_args__ = {"primary_key": ["amounts"]}  # the table has none, and a class needs one
     amounts: list[Any] = Field(sa_type=JSONB)
 
 
-class UnloggedRow(SQLModel, table=True):
+class LogOutboxRow(SQLModel, table=True):
     __tablename__ = "unlogged"
     id: BigKey
     run_ids: Texts
@@ -307,7 +307,7 @@ class BrokenRunRow(SQLModel, table=True):
     found_at: Time
 
 
-class UnannouncedRow(SQLModel, table=True):
+class WebhookOutboxRow(SQLModel, table=True):
     __tablename__ = "unannounced"
     run_id: Key
     seq: IntKey

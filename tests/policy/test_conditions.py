@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fuseone.policy.conditions import Situation
+from fuseone.policy.conditions import ConditionContext
 from fuseone.policy.loading import PackError, compile_pack
 from fuseone.policy.projection import Projection
 
 SPEND = {"cost_micros": 1_500_000, "held_micros": 250_000}
 SPEND |= {"tokens": 9, "turns": 2, "calls": 3, "steps": 12}
-SEEN = Situation(
+SEEN = ConditionContext(
     "support", "triage", "p1", True, ("pii",), SPEND, 1_893_999_600_000, {"refund": 2}, {}, "refund"
 )
 TOOLS = "tools: {refund: {effect: financial}, look-up: {effect: read}}\n"

@@ -10,7 +10,7 @@ from fuseone.client.asynchronous import AsyncCall, AsyncRun
 from fuseone.client.errors import AlreadyDoneError, FuseOneError
 from fuseone.client.local import locate
 from fuseone.client.mcp import messages, pins
-from fuseone.client.mcp.messages import Message, ProtocolError, TurnedAway, member
+from fuseone.client.mcp.messages import Message, ProtocolError, Undelivered, member
 from fuseone.client.mcp.released import Released
 from fuseone.client.mcp.sharing import SharedRun
 from fuseone.client.mcp.upstream import Upstream
@@ -175,7 +175,7 @@ class Gating:
         answer = await released.relay(self._upstream.request(request))
         result = member(answer, "result")
         # In these cases the server has not finished, and later requests belong to this release.
-        if continued and isinstance(answer, TurnedAway):
+        if continued and isinstance(answer, Undelivered):
             self._keep(continuation, released)
         elif result.get("resultType") == "input_required":
             self._keep(f"{subject} {result.get('requestState')}", released)
@@ -249,7 +249,7 @@ def _started_task(request: Message, result: Message) -> object:
 def _task_ending(method: str, answer: Message) -> Message | None:
     """The answer that the call would have had, once its task has one."""
     result = member(answer, "result")
-    if isinstance(answer, TurnedAway):
+    if isinstance(answer, Undelivered):
         return None
     if method == "tasks/result":
         return answer

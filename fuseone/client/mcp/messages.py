@@ -29,7 +29,7 @@ class ProtocolError(Exception):
         self.reply = error(id, code, text)
 
 
-class TurnedAway(dict[str, Any]):
+class Undelivered(dict[str, Any]):
     """An error in answer to a request that certainly never reached a tool."""
 
 

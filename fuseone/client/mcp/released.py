@@ -5,7 +5,7 @@ from collections.abc import Awaitable
 
 from fuseone.client.asynchronous import AsyncCall, AsyncRun
 from fuseone.client.errors import AbortedError, FuseOneError
-from fuseone.client.mcp.messages import Message, TurnedAway, member
+from fuseone.client.mcp.messages import Message, Undelivered, member
 from fuseone.client.threads import in_thread
 
 # These vary between equal results, and would hide a stall.
@@ -57,7 +57,7 @@ class Released:
         if "result" not in answer:
             error = member(answer, "error")
             # No error code proves this, since a tool can raise any of them after it has acted.
-            no_effect = isinstance(answer, TurnedAway)
+            no_effect = isinstance(answer, Undelivered)
             await call.fail("protocol_error", error, no_effect=no_effect, external=external)
         elif result.get("isError"):
             await call.fail("tool_error", result, external=external)

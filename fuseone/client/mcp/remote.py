@@ -12,7 +12,7 @@ import httpx
 
 from fuseone.client.connection import fresh_id
 from fuseone.client.mcp import messages, parsing
-from fuseone.client.mcp.messages import Message, NewSession, TurnedAway, member
+from fuseone.client.mcp.messages import Message, NewSession, Undelivered, member
 
 _ACCEPT = "application/json, text/event-stream"
 _NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
@@ -82,7 +82,7 @@ class RemoteServer:
         if method == "initialize":
             self._greeting, self._session, self._lost = message, {}, False
         answer = await self._in_session(message)
-        if self._lost and isinstance(answer, TurnedAway) and method != "tools/call":
+        if self._lost and isinstance(answer, Undelivered) and method != "tools/call":
             # A call is not sent again, since the new session's tools have yet to be checked.
             answer = await self._in_session(message)
         if messages.is_request(message):
@@ -94,7 +94,7 @@ class RemoteServer:
         if messages.is_request(message):
             async with self._renewing:
                 if self._lost and "result" not in await self._renew():
-                    return TurnedAway(_failure(message, "ended the session, and began no other"))
+                    return Undelivered(_failure(message, "ended the session, and began no other"))
         return await self._answer(message)
 
     async def _renew(self) -> Message:
@@ -117,7 +117,7 @@ class RemoteServer:
             return await self._exchange(message)
         except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
             failure = _failure(message, f"could not be reached ({type(error).__name__})")
-            return TurnedAway(failure) if isinstance(error, _NEVER_SENT) else failure
+            return Undelivered(failure) if isinstance(error, _NEVER_SENT) else failure
 
     async def _exchange(self, message: Message) -> Message:
         headers, body = self._headers(message), messages.encode(message)
@@ -143,7 +143,7 @@ class RemoteServer:
         if over and session and session == self._session.get("Mcp-Session-Id") and not self._lost:
             self._lost = True
             self._inbox.put_nowait(NewSession())
-        return TurnedAway(answer)
+        return Undelivered(answer)
 
     async def _follow(self) -> None:
         """What the server sends by itself, where it offers such a stream."""

@@ -9,7 +9,7 @@ from typing import Protocol, Self, cast
 
 from fuseone.client.errors import FuseOneError
 from fuseone.client.mcp import messages, parsing
-from fuseone.client.mcp.messages import Message, TurnedAway
+from fuseone.client.mcp.messages import Message, Undelivered
 
 _EXIT_GRACE_S = 1
 _LAST_WORDS_S = 0.2
@@ -59,7 +59,7 @@ class ChildServer(asyncio.SubprocessProtocol):
         if not self._input.is_closing():
             self._input.write(messages.encode(message) + b"\n")
         elif messages.is_request(message):
-            self._inbox.put_nowait(TurnedAway(gone(message)))
+            self._inbox.put_nowait(Undelivered(gone(message)))
 
     async def listen(self, deliver: Callable[[Message], None]) -> None:
         while (message := await self._inbox.get()) is not None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from fuseone.client.connection import fresh_id
 from fuseone.client.errors import FuseOneError
 from fuseone.client.mcp import messages
-from fuseone.client.mcp.messages import Message, NewSession, TurnedAway, member
+from fuseone.client.mcp.messages import Message, NewSession, Undelivered, member
 from fuseone.client.mcp.servers import ChildServer, Server, gone
 
 _MAX_PAGES = 1000
@@ -47,7 +47,7 @@ class Upstream:
     async def request(self, request: Message) -> Message:
         """The server's answer. Cancelling this cancels the request."""
         if self.listening.done():
-            return TurnedAway(gone(request))
+            return Undelivered(gone(request))
         key = str(request["id"])
         self._waiting[key] = asyncio.get_running_loop().create_future()
         self.send(request)
@@ -59,7 +59,7 @@ class Upstream:
         finally:
             del self._waiting[key]
         answer["id"] = request["id"]
-        return TurnedAway(answer) if self._refuses_revision(request, answer) else answer
+        return Undelivered(answer) if self._refuses_revision(request, answer) else answer
 
     def _refuses_revision(self, request: Message, answer: Message) -> bool:
         """A tool can fail with any error code after it has acted. This one is believed only of a

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
+from fuseone.gate.duplicates import most_binding, needs_a_person, place_of, releases_of
 from fuseone.gate.findings import CallCase, Check, DecisionContext, Explained, Finding
-from fuseone.gate.releases import most_binding, needs_a_person, place_of, releases_of
 from fuseone.policy.model import MEMORY_FIND
 from fuseone.trail.parts import Earlier
 

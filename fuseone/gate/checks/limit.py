@@ -13,7 +13,7 @@ from fuseone.gate.findings import (
 )
 from fuseone.gate.limits import ONE_CALL, Share, UncountableError, share_of
 from fuseone.gate.records import RunContent
-from fuseone.policy.conditions import Situation
+from fuseone.policy.conditions import ConditionContext
 from fuseone.policy.model import CallLimit
 from fuseone.trail.durations import exactly
 from fuseone.trail.money import to_short
@@ -43,7 +43,7 @@ def evaluate_limits(call: Call, effect: Effect, ctx: DecisionContext) -> LimitRe
     return LimitResults(tuple(shares), tuple(errors), tuple(content.steps), tightened)
 
 
-def _share(limit: CallLimit, situation: Situation, ctx: DecisionContext) -> Share | None:
+def _share(limit: CallLimit, situation: ConditionContext, ctx: DecisionContext) -> Share | None:
     # A run whose own policy gives no such records must not slip past a `when` for lack of them.
     if ctx.latest and not limit.record_kinds <= ctx.policy.record_kinds:
         raise UncountableError

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from fuseone.gate.findings import Call, Check, DecisionContext, Explained, Finding, RuleResults
 from fuseone.gate.records import RunContent
 from fuseone.gate.state import NotLoadedError, RunState
-from fuseone.policy.conditions import Condition, Situation
+from fuseone.policy.conditions import Condition, ConditionContext
 from fuseone.policy.model import Rule
 from fuseone.trail.parts import Effect
 
@@ -19,7 +19,7 @@ def situation_of(
     effect: str = "",
     args: object = None,
     caller_name: str = "",
-) -> Situation:
+) -> ConditionContext:
     spend = {
         "cost_micros": state.cost_micros,
         "held_micros": state.held_micros,
@@ -28,7 +28,7 @@ def situation_of(
         "calls": state.calls,
         "steps": state.seq,
     }
-    return Situation(
+    return ConditionContext(
         agent=state.agent,
         stage=state.stage or "",
         caller=caller,
@@ -48,7 +48,7 @@ def situation_of(
 
 def situation_for(
     call: Call, tool: str, effect: Effect, content: RunContent, ctx: DecisionContext
-) -> Situation:
+) -> ConditionContext:
     arguments = call.arguments.value
     return situation_of(
         ctx.state, content, ctx.caller, ctx.now_ms, tool, effect, arguments, ctx.caller_name
@@ -123,7 +123,7 @@ def _evaluate(
     return found
 
 
-def _finding(rule: Rule, situation: Situation, content: RunContent) -> Finding | None:
+def _finding(rule: Rule, situation: ConditionContext, content: RunContent) -> Finding | None:
     content.cause, before = None, len(content.steps)
     holds = rule.when is None or rule.when.holds(situation)
     if holds is False:

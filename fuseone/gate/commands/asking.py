@@ -20,7 +20,7 @@ from fuseone.gate.commands.family import (
     earlier_outside,
     identity_in,
     inherit,
-    pass_up,
+    propagate_to_ancestors,
     questioned_ancestor,
     shared_limits,
 )
@@ -28,12 +28,12 @@ from fuseone.gate.commands.fingerprints import fingerprint
 from fuseone.gate.commands.stages import advance
 from fuseone.gate.decide import UNDECLARED_TOOL, decide_case, decide_turn, prepare_case
 from fuseone.gate.draft import Draft, World
+from fuseone.gate.duplicates import as_earlier
 from fuseone.gate.errors import ConflictError
 from fuseone.gate.findings import Call, CallCase, Decision, DecisionContext, Finding, Turn
 from fuseone.gate.limits import Share
 from fuseone.gate.quorum import is_restricted
 from fuseone.gate.records import needs_arguments
-from fuseone.gate.releases import as_earlier
 from fuseone.gate.requests import AskCall, AskTurn, PromptBytes
 from fuseone.gate.state import UNDECLARED, Question
 from fuseone.policy.model import Policy
@@ -165,11 +165,11 @@ def _follow_call(
         if decision.moot:
             run.seal(kinds.ApprovalDecided(decision.moot, "withdraw"), SERVICE)
         if decision.external or tool.labels:
-            pass_up(run, world)
+            propagate_to_ancestors(run, world)
     elif (earlier := decided.earlier) and earlier.result and earlier.run != run.state.id:
         # The other run's result is handed to this one, with whatever shaped it.
         inherit(run, world.runs[earlier.run], "result")
-        pass_up(run, world)
+        propagate_to_ancestors(run, world)
 
 
 def claims_its_key(run: Draft, ruling: Ruling) -> bool:

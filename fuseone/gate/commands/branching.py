@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fuseone.gate.commands.family import inherit, pass_up
+from fuseone.gate.commands.family import inherit, propagate_to_ancestors
 from fuseone.gate.draft import Draft, World
 from fuseone.trail.kinds import RunBranched
 from fuseone.trail.parts import Link
@@ -21,5 +21,5 @@ def branch(run: Draft, matched: Sequence[Draft], world: World) -> bool:
     run.seal(RunBranched(heads, origins[:MAX_ORIGINS]))
     for each in matched:
         inherit(run, each, "origin")
-    pass_up(run, world)
+    propagate_to_ancestors(run, world)
     return len(origins) <= MAX_ORIGINS

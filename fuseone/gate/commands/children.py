@@ -2,7 +2,7 @@
 
 from typing import Any, cast
 
-from fuseone.gate.commands.ending import require_going
+from fuseone.gate.commands.ending import require_active
 from fuseone.gate.draft import Draft, World
 from fuseone.gate.errors import ConflictError, ForbiddenError, ProblemError
 from fuseone.trail.kinds import ChildRefused
@@ -12,7 +12,7 @@ MAX_FAMILY = 200
 
 def refuse_child(parent: Draft, agent: str, world: World) -> ProblemError | None:
     """The refusal, if there is one. It is returned, not raised, so that its step is committed."""
-    require_going(parent)
+    require_active(parent)
     refusal = _not_listed(parent, agent) or _no_room(parent, world) or full_family(parent, world)
     # The steps ceiling ends a loop of refusals here as it does for calls.
     if refusal and parent.state.seq < parent.state.ceilings.steps:

@@ -13,7 +13,7 @@ from fuseone.trail.parts import Cause
 from fuseone.trail.values import Json
 
 
-def require_going(run: Draft, *, parked: bool = False) -> None:
+def require_active(run: Draft, *, parked: bool = False) -> None:
     """Refuses a run that has ended, and a parked one unless `parked` allows it."""
     state = run.state
     if state.ended:
@@ -31,7 +31,7 @@ def finish(run: Draft, answer: Json | None, world: World) -> None:
         if answer and run.digests and run.digests.content(answer.raw) != state.answer:
             run.seal(kinds.AnswerGiven(run.keep("answer", answer)))
         return
-    require_going(run)
+    require_active(run)
     unreached = {stage.name for stage in state.stages if stage.status == "pending"}
     skipped = any(stage.name in unreached and not stage.optional for stage in run.agent.stages)
     _close(run, "done", world)
@@ -50,7 +50,7 @@ def fail(
 ) -> None:
     if run.state.ended == "failed":
         return
-    require_going(run, parked=True)
+    require_active(run, parked=True)
     _close(run, "failed", world)
     run.seal(kinds.RunFailed(code, because, run.keep_text("reason", reason)))
     _cancel_children(run, world)
@@ -66,7 +66,7 @@ def cancel(
     """Open calls keep their holds until their results or their deadlines come."""
     if run.state.ended == "cancelled":
         return
-    require_going(run, parked=True)
+    require_active(run, parked=True)
     _close(run, "failed", world)
     run.seal(kinds.RunCancelled(code, run.keep_text("reason", reason)))
     _cancel_children(run, world)

@@ -5,8 +5,8 @@ from typing import Literal
 from fuseone.gate.checks.ceiling import own_figures
 from fuseone.gate.decide import UNDECLARED_TOOL
 from fuseone.gate.draft import Draft, World
+from fuseone.gate.duplicates import as_earlier, most_binding, place_of, releases_of
 from fuseone.gate.findings import Call
-from fuseone.gate.releases import as_earlier, most_binding, place_of, releases_of
 from fuseone.gate.state import Identity, Question
 from fuseone.trail.acts import SERVICE
 from fuseone.trail.kinds import RunLabelled, RunTainted
@@ -92,10 +92,12 @@ def _claimed(world: World) -> list[Earlier]:
 
 def inherit(run: Draft, source: Draft, through: Through) -> None:
     state = source.state
-    take_marks(run, Link(state.id, state.seq), state.tainted_by, state.labels, through)
+    inherit_taint_and_labels(
+        run, Link(state.id, state.seq), state.tainted_by, state.labels, through
+    )
 
 
-def take_marks(
+def inherit_taint_and_labels(
     run: Draft, source: Link, tainted_by: int | None, labels: tuple[str, ...], through: Through
 ) -> None:
     # A tool approved "until the next outside read" ends here too, even in a tainted run.
@@ -105,7 +107,7 @@ def take_marks(
         run.seal(RunLabelled(source, fresh), SERVICE)
 
 
-def pass_up(run: Draft, world: World) -> None:
+def propagate_to_ancestors(run: Draft, world: World) -> None:
     """What a run has read may reach its parent or its successor, so it is sealed there at once."""
     reached, waiting = {run.state.id}, [run]
     while waiting:

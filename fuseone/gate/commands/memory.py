@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from fuseone.gate.commands.asking import Ruling, ask_call
-from fuseone.gate.commands.family import pass_up, take_marks
+from fuseone.gate.commands.family import inherit_taint_and_labels, propagate_to_ancestors
 from fuseone.gate.commands.reporting import report_call
 from fuseone.gate.draft import Draft, Note, World
 from fuseone.gate.errors import InvalidError
@@ -35,9 +35,9 @@ def ask_memory(run: Draft, request: AskCall, world: World) -> Ruling:
     report_call(run, ruling.decided.id, CallResult(result=ruling.result), world)
     run.actor = asker
     for note in found or ():
-        take_marks(run, note.saved, note.tainted_by, note.labels, "memory")
+        inherit_taint_and_labels(run, note.saved, note.tainted_by, note.labels, "memory")
     if found:
-        pass_up(run, world)
+        propagate_to_ancestors(run, world)
     return ruling
 
 

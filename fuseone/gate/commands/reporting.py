@@ -6,7 +6,7 @@ from typing import Literal
 from fuseone.gate import interpreting
 from fuseone.gate.commands.asking import halt_on
 from fuseone.gate.commands.ending import finish, park
-from fuseone.gate.commands.family import pass_up
+from fuseone.gate.commands.family import propagate_to_ancestors
 from fuseone.gate.commands.fingerprints import fingerprint
 from fuseone.gate.commands.stages import advance, close_stage
 from fuseone.gate.decide import UNDECLARED_TOOL
@@ -85,7 +85,7 @@ def report_call(run: Draft, id: str, request: CallResult, world: World) -> None:
     answered = interpreting.answer(run, tool, reported, result)
     run.seal(answered)
     if answered.external:
-        pass_up(run, world)
+        propagate_to_ancestors(run, world)
     _park_if_stalled(run, answered)
     advance(run, world)
 

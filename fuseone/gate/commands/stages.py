@@ -3,7 +3,7 @@
 from typing import Literal
 
 from fuseone.gate.checks.rules import situation_of
-from fuseone.gate.commands.ending import fail, require_going, took_no_turn
+from fuseone.gate.commands.ending import fail, require_active, took_no_turn
 from fuseone.gate.draft import Draft, World
 from fuseone.gate.errors import ConflictError, NotFoundError
 from fuseone.gate.records import RunContent
@@ -77,5 +77,5 @@ def end_stage(run: Draft, name: str, request: EndStage, world: World) -> None:
         return
     if name != run.state.stage:
         raise ConflictError("stage_not_current", f"The stage {name} is {statuses[name]}.")
-    require_going(run, parked=request.status == "failed")
+    require_active(run, parked=request.status == "failed")
     close_stage(run, name, request.status, world, request.note)

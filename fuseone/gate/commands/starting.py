@@ -2,8 +2,8 @@
 
 from fuseone.gate import interpreting
 from fuseone.gate.commands.children import full_family, refuse_child
-from fuseone.gate.commands.ending import cancel, require_going
-from fuseone.gate.commands.family import inherit, pass_up
+from fuseone.gate.commands.ending import cancel, require_active
+from fuseone.gate.commands.family import inherit, propagate_to_ancestors
 from fuseone.gate.commands.fingerprints import fingerprint
 from fuseone.gate.commands.stages import advance
 from fuseone.gate.commands.steering import ceilings_with, declare_grants, mark_root
@@ -36,7 +36,7 @@ def start(
     if predecessor:  # it takes its predecessor's place, so it needs no room among the children
         refusal = full_family(predecessor, world)
         if parent and parent.state.ended != "finished":  # children outlive a parent that finishes
-            require_going(parent, parked=True)
+            require_active(parent, parked=True)
     else:
         refusal = refuse_child(parent, agent.name, world) if parent else None
     if refusal:
@@ -76,7 +76,7 @@ def start(
         )
     for source in sources:
         inherit(run, source, "parent" if source is parent else "predecessor")
-    pass_up(run, world)
+    propagate_to_ancestors(run, world)
     advance(run, world)
 
 

@@ -4,8 +4,8 @@ from msgspec.structs import astuple, replace
 
 from fuseone.gate import interpreting
 from fuseone.gate.checks.ceiling import explain_limit, figure
-from fuseone.gate.commands.ending import require_going
-from fuseone.gate.commands.family import inherit, pass_up, totals
+from fuseone.gate.commands.ending import require_active
+from fuseone.gate.commands.family import inherit, propagate_to_ancestors, totals
 from fuseone.gate.default_ceilings import AXES, with_another_attempt
 from fuseone.gate.draft import Draft, World
 from fuseone.gate.errors import (
@@ -57,7 +57,7 @@ def judge_own_run(run: Draft, doing: str) -> bool:
 
 
 def add_message(run: Draft, request: Message, world: World) -> None:
-    require_going(run, parked=True)
+    require_active(run, parked=True)
     before = run.state.seq
     # A child's messages are written by the runs above it, with whatever those have read.
     for above in world.ancestors(run):
@@ -74,7 +74,7 @@ def add_message(run: Draft, request: Message, world: World) -> None:
     if run.state.sleep:
         run.seal(kinds.RunWoke("message"))
     if request.external or inherited:
-        pass_up(run, world)
+        propagate_to_ancestors(run, world)
 
 
 def resume(run: Draft, request: Resume, world: World, *, new_attempt: bool = False) -> None:
@@ -82,7 +82,7 @@ def resume(run: Draft, request: Resume, world: World, *, new_attempt: bool = Fal
     state = run.state
     # Children outlive a parent that has finished, and still draw on its ceilings.
     if state.ended != "finished" or all(each.state.ended for each in world.descendants(run)):
-        require_going(run, parked=True)
+        require_active(run, parked=True)
     current = with_another_attempt(run.agent, state) if new_attempt else state.ceilings
     ceilings = ceilings_with(current, request.ceilings, run.agent)
     code = state.stop.code if state.stop else None
@@ -138,7 +138,7 @@ def _require_way_forward(
 
 def sleep(run: Draft, request: Sleep, world: World) -> None:
     """Seals nothing where the time has passed or the child has ended."""
-    require_going(run)
+    require_active(run)
     if request.until is None and request.child is None:
         raise InvalidError("invalid_sleep", "Give `until`, `child` or both.")
     if request.child and request.child not in run.state.children:
@@ -162,7 +162,7 @@ def add_grants(run: Draft, requests: tuple[NewGrant, ...], world: World) -> None
 
 
 def declare_grants(run: Draft, requests: tuple[NewGrant, ...], *, after_outside_read: bool) -> None:
-    require_going(run)
+    require_active(run)
     if after_outside_read:
         raise ConflictError(
             "run_tainted", "Grants come before the first outside read, which could shape them."
@@ -201,7 +201,7 @@ def mark_root(run: Draft, path: str) -> str:
 
 
 def grant_root(run: Draft, path: str) -> None:
-    require_going(run, parked=True)
+    require_active(run, parked=True)
     own = judge_own_run(run, "widen its fences")
     if len(run.state.roots) >= MAX_ROOTS:
         raise InvalidError("too_many_roots", f"A run may be granted {MAX_ROOTS} roots.")

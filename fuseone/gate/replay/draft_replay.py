@@ -16,7 +16,7 @@ from msgspec.structs import astuple, replace
 from fuseone.gate import interpreting
 from fuseone.gate.budgets import budgets_over
 from fuseone.gate.checks.ceiling import own_figures
-from fuseone.gate.commands.family import Through, earlier_outside, inherit, pass_up
+from fuseone.gate.commands.family import Through, earlier_outside, inherit, propagate_to_ancestors
 from fuseone.gate.commands.stages import advance, close_stage
 from fuseone.gate.default_ceilings import default_ceilings
 from fuseone.gate.draft import Draft, World
@@ -165,7 +165,7 @@ class DraftReplay(Reading):
         newly_tainted = source.state.tainted_by and not _as_recorded(source).tainted_by
         if newly_tainted or _new_labels(source):
             inherit(self, source, through)
-            pass_up(self, self.world)
+            propagate_to_ancestors(self, self.world)
 
     def _go_on(self) -> None:
         """A stop that only the draft makes is reported once; the record goes on as if resumed."""
@@ -231,7 +231,7 @@ class DraftReplay(Reading):
                 called = replace(called, effect=tool.effect, external=tool.external)
         self.seal(called)
         if (called.external, called.labels) != (data.external, data.labels):
-            pass_up(self, self.world)
+            propagate_to_ancestors(self, self.world)
 
     def _answered(self, data: kinds.ToolAnswered) -> None:
         tool = self.policy.tools.get(self._tools.get(data.id, data.tool))

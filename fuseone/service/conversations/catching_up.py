@@ -40,7 +40,7 @@ class News:
     unseen: list[dict[str, str]] = field(default_factory=list)  # nobody knows who wrote these
 
 
-def sort_news(
+def find_unrecorded(
     request: NextTurn,
     fresh: Mapping[int, bool],
     answered: int,

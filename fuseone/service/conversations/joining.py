@@ -17,9 +17,9 @@ from fuseone.service.callers import Caller
 from fuseone.service.conversations import catching_up
 from fuseone.service.conversations.catching_up import News
 from fuseone.service.conversations.choosing import Choice, choose
+from fuseone.service.conversations.history_keys import Places, identity
 from fuseone.service.conversations.matching import MAX_MATCHES, Match, find, runs_that_gave
 from fuseone.service.conversations.messages import NextTurn, NextTurnView
-from fuseone.service.conversations.places import Places, identity
 from fuseone.service.core import world_of
 from fuseone.service.runs.lifecycle import require_agent
 from fuseone.service.runs.subjects import index_subjects
@@ -54,7 +54,7 @@ async def join_run(who: Caller, request: NextTurn, work: UnitOfWork, so_far: Joi
     fresh = await _fresh(work, places, match, choice)
     if fresh and min(fresh) < len(places.names) - len(request.contents):
         return Joined(NextTurnView(send_from=min(fresh)))
-    news = catching_up.sort_news(request, fresh, places.answered, match.answers, world)
+    news = catching_up.find_unrecorded(request, fresh, places.answered, match.answers, world)
     catching_up.report_results(news, world)
     run = await _to_go_on_in(
         work, request, choice.run if named or match.certain or not news.unseen else None, world

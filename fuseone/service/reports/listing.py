@@ -15,8 +15,8 @@ from fuseone.service.callers import READERS, Caller
 from fuseone.service.core import Service, is_run_id
 from fuseone.service.runs.subjects import subject_digest
 from fuseone.store.queries.damage import broken_runs
-from fuseone.store.queries.happenings import Stopped, blocked_or_refused
 from fuseone.store.queries.runs import RunSearch, find_runs
+from fuseone.store.queries.step_search import Stopped, blocked_or_refused
 from fuseone.trail.money import to_decimal
 from fuseone.trail.parts import Verdict
 from fuseone.trail.seal import to_time

@@ -10,7 +10,7 @@ from fuseone.service.core import Service
 from fuseone.service.evidence.damage import read_places
 from fuseone.service.reports.trails import read_runs, trace_taints
 from fuseone.store.queries.facts import pending_approvals, read_facts
-from fuseone.store.queries.happenings import latest_outside_reads
+from fuseone.store.queries.step_search import latest_outside_reads
 from fuseone.trail import kinds
 from fuseone.trail.parts import Content, Data
 from fuseone.trail.seal import Step

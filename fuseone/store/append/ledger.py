@@ -15,7 +15,7 @@ from fuseone.gate.state import NotLoadedError
 from fuseone.store import mirrors
 from fuseone.store.append.appender import RACES, Appender
 from fuseone.store.append.batch import append
-from fuseone.store.append.unit_of_work import EpochMovedError, Known, LedgerReader, UnitOfWork
+from fuseone.store.append.unit_of_work import EpochMovedError, LedgerReader, RunSnapshot, UnitOfWork
 from fuseone.store.database import Connection, Database, cut_off_if_silent, fetch
 from fuseone.store.keys import Keys
 
@@ -175,7 +175,7 @@ class Ledger(LedgerReader):
                 facts = dict(islice(facts.items(), len(facts) - CACHED_FACTS // 2, None))
             before = self.cache.pop(id, None)  # so that it goes to the end
             shared = contested or (before is not None and before.shared)
-            self.cache[id] = Known(draft.state, work.key_of(id), facts, shared)
+            self.cache[id] = RunSnapshot(draft.state, work.key_of(id), facts, shared)
         while len(self.cache) > CACHED_RUNS:
             self.cache.popitem(last=False)
 

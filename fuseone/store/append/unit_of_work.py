@@ -38,7 +38,7 @@ _CONTENTS = """
 """
 
 
-class Known(Struct):
+class RunSnapshot(Struct):
     """A run as it stood at one head. It is right for as long as the head is."""
 
     state: RunState
@@ -71,7 +71,7 @@ class LedgerReader:
         self.loader = Loader(partial(load, database))
         self.count_loader = Loader(partial(load_counts, database))
         self.place_loader = Loader(partial(load_places, database))
-        self.cache: OrderedDict[str, Known] = OrderedDict()
+        self.cache: OrderedDict[str, RunSnapshot] = OrderedDict()
         self.contents = ContentCache(max_bytes=16 * 2**20)
         self.installation = RunState(INSTALLATION)
         self.latest = NO_POLICY
@@ -110,7 +110,7 @@ class UnitOfWork:
         self.now_ms = time_ns() // 1_000_000
         self.fresh = True  # whether all that it read came from the database
         self.drafts: dict[str, Draft] = {}
-        self.known: dict[str, Known | None] = {}  # None: there is no such run
+        self.known: dict[str, RunSnapshot | None] = {}  # None: there is no such run
         self.more: list[tuple[str, Any]] = []
         self.limits: dict[str, int] = {}  # shared budgets that an admission must fit
 
@@ -146,9 +146,9 @@ class UnitOfWork:
     def create(self, id: str) -> Draft:
         """A new run under today's policy. The commit holds only if the id is free."""
         key = self.ledger.keys.new_run_key(id, self.installation.wrapping_key)
-        return self._draft(Known(RunState(id), key, {}), self.latest)
+        return self._draft(RunSnapshot(RunState(id), key, {}), self.latest)
 
-    def _draft(self, known: Known, policy: Policy) -> Draft:
+    def _draft(self, known: RunSnapshot, policy: Policy) -> Draft:
         state, digests = known.state, known.key.digests if known.key else None
         facts = Facts(known.facts if state.seq else None)
         facts.source = self.ledger.contents.get
@@ -185,12 +185,14 @@ class UnitOfWork:
                 facts: dict[str, Fact | None] = {
                     key: mirrors.decode_fact(v) if v else None for key, v in values.items()
                 }
-                known = Known(mirrors.decode_state(state), self._key(id, wrapped), facts)
+                known = RunSnapshot(mirrors.decode_state(state), self._key(id, wrapped), facts)
                 self.known[id] = known
                 if refs := _contents_wanted(id, keys, facts) if keys else None:
                     known.contents = await self._load_contents(known, refs)
 
-    async def _load_contents(self, run: Known, refs: list[str]) -> dict[str, StoredContent | None]:
+    async def _load_contents(
+        self, run: RunSnapshot, refs: list[str]
+    ) -> dict[str, StoredContent | None]:
         """An item that is gone or damaged is None."""
         cache, erasures = self.ledger.contents, run.state.erasures
         found = {ref: cache.get((ref, erasures)) for ref in refs}

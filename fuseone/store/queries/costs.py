@@ -12,7 +12,7 @@ from fuseone.store.database import Source
 from fuseone.store.mirrors import decode_state
 from fuseone.store.queries.sql import among, execute, pick, rows
 from fuseone.store.queries.visibility import Viewer, seen_by
-from fuseone.store.tables import RunRow, TallyRow, UntalliedRow
+from fuseone.store.tables import RunRow, TallyOutboxRow, TallyRow
 
 COMMITS_A_MERGE = 20_000
 
@@ -53,9 +53,9 @@ def _summed(tallies: Any) -> Any:
 
 def _merge() -> Any:
     place: Any = literal_column("ctid")
-    some = pick(place).select_from(UntalliedRow).limit(COMMITS_A_MERGE).correlate(None)
+    some = pick(place).select_from(TallyOutboxRow).limit(COMMITS_A_MERGE).correlate(None)
     free = func.array(some.with_for_update(skip_locked=True).scalar_subquery())
-    taken = delete(UntalliedRow).where(place == any_(free)).returning(col(UntalliedRow.amounts))
+    taken = delete(TallyOutboxRow).where(place == any_(free)).returning(col(TallyOutboxRow.amounts))
     sums = _summed(_as_tallies(taken.cte("taken")).subquery())
     merge = insert(TallyRow).from_select([*_KEY, "amount"], sums)
     added = TallyRow.amount + merge.excluded.amount
@@ -73,7 +73,7 @@ async def daily_sums(
     source: Source, who: Viewer, agent: str | None, first: date, last: date
 ) -> list[DailySum]:
     """Commits that are not yet in the sums count too, so a call shows as soon as it is settled."""
-    counted = union_all(pick(TallyRow), _as_tallies(pick(UntalliedRow).subquery())).subquery()
+    counted = union_all(pick(TallyRow), _as_tallies(pick(TallyOutboxRow).subquery())).subquery()
     summed = _summed(counted).where(
         counted.c.day.between(first, last),
         among(counted.c.kind, ["model", "tool"]),

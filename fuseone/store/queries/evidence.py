@@ -10,7 +10,7 @@ from sqlmodel import LargeBinary, and_, col, exists, func, select, update
 from fuseone.store.database import Source
 from fuseone.store.queries.sql import ago, among, every, execute, instance, pick, rows, unnest
 from fuseone.store.queries.visibility import Viewer, seen_by
-from fuseone.store.tables import CheckpointRow, LeafRow, RunRow, UnloggedRow, VerificationRow
+from fuseone.store.tables import CheckpointRow, LeafRow, LogOutboxRow, RunRow, VerificationRow
 from fuseone.trail.log import Span
 
 # One that has missed several beats has lost its process.
@@ -40,11 +40,11 @@ async def runs_logged(source: Source, who: Viewer, span: Span, end: datetime | N
 
 
 async def any_unlogged(source: Source) -> bool:
-    return (await every(source, select(exists().select_from(UnloggedRow))))[0]
+    return (await every(source, select(exists().select_from(LogOutboxRow))))[0]
 
 
 async def count_unlogged(source: Source) -> int:
-    return (await every(source, select(func.count(col(UnloggedRow.id)))))[0]
+    return (await every(source, select(func.count(col(LogOutboxRow.id)))))[0]
 
 
 async def begin_verification(source: Source, by: str) -> datetime | None:

@@ -6,7 +6,7 @@ from sqlmodel import col, func, select
 from fuseone.store.database import Source
 from fuseone.store.queries.sql import every, execute, first, pick
 from fuseone.store.queries.visibility import Viewer, seen_by
-from fuseone.store.tables import CheckpointRow, LeafRow, RunRow, UnloggedRow
+from fuseone.store.tables import CheckpointRow, LeafRow, LogOutboxRow, RunRow
 from fuseone.trail.acts import INSTALLATION
 
 # A leaf's position, its run, and the first and last of the steps that it added to the log.
@@ -45,5 +45,5 @@ async def checkpoint_over(source: Source, position: int) -> CheckpointRow | None
 
 async def newest_unlogged(source: Source, up_to: int | None = None) -> int | None:
     """The id of the last commit that waits for a checkpoint."""
-    found = select(func.max(UnloggedRow.id)).where(up_to is None or col(UnloggedRow.id) <= up_to)
+    found = select(func.max(LogOutboxRow.id)).where(up_to is None or col(LogOutboxRow.id) <= up_to)
     return (await every(source, found))[0]

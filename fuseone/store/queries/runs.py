@@ -12,8 +12,8 @@ from fuseone.gate.state import Question, RunState
 from fuseone.store.database import Source
 from fuseone.store.mirrors import decode_state
 from fuseone.store.queries.facts import is_kind
-from fuseone.store.queries.happenings import has_step
 from fuseone.store.queries.sql import among, every, first, pick, rows
+from fuseone.store.queries.step_search import has_step
 from fuseone.store.queries.visibility import Viewer, seen_by
 from fuseone.store.tables import FactRow, NotableRow, RunRow, SubjectRow
 from fuseone.trail.acts import INSTALLATION

@@ -11,7 +11,7 @@ from fuseone.store.database import Source
 from fuseone.store.queries.sql import ago, among, execute, pick, rows, unnest
 from fuseone.store.queries.steps import STEP, Place
 from fuseone.store.tables import RunRow, StepRow
-from fuseone.store.tables import UnannouncedRow as Event
+from fuseone.store.tables import WebhookOutboxRow as Event
 from fuseone.trail.seal import Step, read_step
 
 LEASE_S = 30
