@@ -15,8 +15,8 @@ from fuseone.gate.state import Question
 from fuseone.gate.views import DecisionView
 from fuseone.service.callers import Caller
 from fuseone.service.conversations.catching_up import withhold
-from fuseone.service.conversations.history_keys import Places, identity
 from fuseone.service.conversations.messages import ProposedCall, TurnAnswer, TurnAnswerView
+from fuseone.service.conversations.places import Places, identity
 from fuseone.service.conversations.stages import Stage, commit_stages
 from fuseone.service.core import Service, visible_run, world_of
 from fuseone.service.runs.calls import (

@@ -17,9 +17,9 @@ from fuseone.service.callers import Caller
 from fuseone.service.conversations import catching_up
 from fuseone.service.conversations.catching_up import News
 from fuseone.service.conversations.choosing import Choice, choose
-from fuseone.service.conversations.history_keys import Places, identity
 from fuseone.service.conversations.matching import MAX_MATCHES, Match, find, runs_that_gave
 from fuseone.service.conversations.messages import NextTurn, NextTurnView
+from fuseone.service.conversations.places import Places, identity
 from fuseone.service.core import world_of
 from fuseone.service.runs.lifecycle import require_agent
 from fuseone.service.runs.subjects import index_subjects

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from fuseone.service.conversations.history_keys import Places
 from fuseone.service.conversations.messages import TEXT
+from fuseone.service.conversations.places import Places
 from fuseone.store.append.places import MAX_PLACES, Place
 from fuseone.store.append.unit_of_work import UnitOfWork
 
