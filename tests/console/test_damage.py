@@ -214,6 +214,13 @@ def test_a_parent_stays_within_a_subjects_erasure_when_its_childs_start_is_unrea
     assert page.status_code == 200 and parent.id in page.text
 
 
+def test_the_most_expensive_runs_say_which_is_broken(site):
+    with harmed(site, "altered", "order-1042", 2):
+        site.person.get("/runs/order-1042")
+
+        assert "order-1042 support finished broken" in words(site.person.get("/cost").text)
+
+
 def test_no_page_fails_when_every_step_is_junk(site):
     approver = embedded_session(site, "bea", "approver")
     Run(site.shop, "waiting").ask("lookup_order", subjects=["lee"])

@@ -67,6 +67,7 @@ def editing(site, ada):
 
 def proposing(site, ada):
     ok(site.admin.post("/v1/policies/approval", json={"required": True}))
+    assert "Save and propose" in ada.get("/policies/edit").text
     return after(editing, "Reject")(site, ada)
 
 
@@ -239,7 +240,7 @@ def drafting(button):
 # A replay reads content, so each one that is shown is on record.
 PREVIEWS = {
     "erasure": (for_a_run("/audit/erasures", "Preview"), "Erase for good", 0),
-    "tests": (drafting("Check and test"), "Save and put", 0),
+    "tests": (drafting("Check and test"), "Differences from the folder", 0),
     "draft": (drafting("Preview replay"), "decisions", 1),
     "proposal": (proposed, "decisions", 1),
     "reproduce": (on_page("/audit", "Reproduce"), "Reproduced", 1),

@@ -16,6 +16,7 @@ from fuseone.console.options import agent_options, day_of
 from fuseone.console.visit import Visit
 from fuseone.gate.errors import InvalidError
 from fuseone.service.reports import costs, spreadsheets
+from fuseone.service.reports.listing import remarks_on
 from fuseone.trail.money import to_decimal
 
 USUAL_DAYS = 30
@@ -54,6 +55,8 @@ async def cost_page(visit: Visit) -> Response[str]:
         return visit.page("cost.html", error.status, asked=asked, error=error.detail, **frame)
     totals = {split: costs.totals_by(sums, split) for split in costs.SPLITS}
     by_agent = _by_day(sums, "agent").values()
+    most_expensive = await costs.most_expensive_runs(service, who, period)
+    frame |= await remarks_on(service, most_expensive)
     return visit.page(
         "cost.html",
         asked=asked | {"from": period.first, "to": period.last},
@@ -66,7 +69,7 @@ async def cost_page(visit: Visit) -> Response[str]:
         chart=charts.stacked(
             {day: f"{day:%b} {day.day}" for day in period.days}, _by_day(sums, by), money
         ),
-        most_expensive=await costs.most_expensive_runs(service, who, period),
+        most_expensive=most_expensive,
         budgets=await costs.budgets_today(service, who),
         market=await costs.market_prices(totals["model"]),
         **frame,

@@ -41,6 +41,7 @@ class Editor:
             error=error,
             code=code,
             writable=is_writable(folder),
+            second_author=self.visit.service.ledger.installation.second_author,
             folder=folder,
             days=self.days,
             periods=PERIODS,
