@@ -101,3 +101,9 @@ def test_an_approval_short_of_its_quorum_says_so_and_an_outsider_is_told_why_not
     assert "Your approval is counted" in page and "needs 1 more approval from finance" in page
     assert 'value="approve' not in shown(ann, ann.get(f"/approvals/{id}")).text
     assert "Only a member of finance" in outsider and 'name="answer"' not in outsider
+
+
+def test_the_policys_page_says_who_must_approve(site):
+    author = embedded_session(site, "wes", "author")
+
+    assert "It needs 2 approvals from finance." in words(author.get("/policies").text)
