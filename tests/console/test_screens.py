@@ -228,7 +228,7 @@ def test_the_queue_is_oldest_first(told):
     assert found[:3] == [
         "/approvals/invoice-2291.11",
         "/approvals/recalls.9",
-        "/approvals/thrifty-1.7",
+        "/approvals/thrifty-1.8",
     ]
 
 
