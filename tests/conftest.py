@@ -1,6 +1,7 @@
 """One Postgres for each test process, and a database of its own for each installation."""
 
 import os
+import signal
 import uuid
 from contextlib import contextmanager
 
@@ -10,6 +11,9 @@ import pytest
 from fuseone.store.private_postgres import private_postgres
 from fuseone.store.schema import migrate
 from tests.support.servers import SHARED, TEST_PACK, Installation
+
+# A shell has its background jobs ignore Ctrl-C, and the programs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,7 @@ Each replaces a function inside a replica that the harness starts. The product h
 from contextlib import suppress
 
 from fuseone.gate import decide, draft
-from fuseone.gate.checks import ceiling
+from fuseone.gate.checks import ceiling, identity
 from fuseone.gate.errors import UnavailableError
 from fuseone.store.append import appender, ledger
 
@@ -43,15 +43,16 @@ def wrong_links():
 
 
 def repeated_writes():
-    decide.check_identity = lambda *_: None
+    [check] = (each for each in decide._ON_CALL if each[0] is identity.check_identity)
+    decide._ON_CALL.remove(check)
 
 
 def lasting_approvals():
     """Remembers that a run's call was approved, and never that the approval was used."""
     approval_of, approved = decide.approval_of, {}
 
-    def remembering(call, scene):
-        approval = approved.get(call.identity) or approval_of(call, scene)
+    def remembering(call, ctx):
+        approval = approved.get(call.identity) or approval_of(call, ctx)
         if approval and approval.status == "approved":
             approved[call.identity] = approval
         return approval

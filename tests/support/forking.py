@@ -24,6 +24,7 @@ def _main(command, env, stdin, stdout, stderr):
     for number, path in ((1, stdout), (2, stderr)):
         os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND), number)
     sys.stdin, sys.argv = os.fdopen(0), command
+    sys.stdin.buffer.raw.name = "<stdin>"
     os.environ.clear()
     os.environ.update(env)
     main()

@@ -13,6 +13,7 @@ from fuseone.store.postgres_cluster import postgres_binaries
 from fuseone.trail.values import Json
 from tests.support.driving import Run, answer, ok
 from tests.support.erasing import assert_verifies, opening
+from tests.support.servers import eventually
 
 MARKER = "zq marker 7731"
 PACK = """
@@ -140,6 +141,14 @@ def administer(admin):
     assert MARKER in admin.post("/v1/exports/report", json=reason).text
 
 
+def reject_a_policy(admin, installation):
+    ok(admin.post("/v1/policies/approval", json={"required": True}))
+    installation.write_pack(f"{PACK}# edited")
+    proposed = eventually(lambda: ok(admin.get("/v1/policies/proposal")).get("proposal"))
+    answer = {"policy": proposed["policy"], "decision": "reject", "note": MARKER}
+    ok(admin.post("/v1/policies/proposal", json=answer))
+
+
 @pytest.fixture(scope="module")
 def site(install_for_module):
     installation, sent = install_for_module(PACK), []
@@ -152,6 +161,7 @@ def site(install_for_module):
     drive(http, admin)
     converse(http)
     administer(admin)
+    reject_a_policy(admin, installation)
     refs = [ref for (ref,) in installation.sql(REFS)]
     before = [opening(elsewhere, ref).text for ref in refs]  # which fills that replica's cache
     dump = dumped(installation)

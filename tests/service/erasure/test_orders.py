@@ -83,7 +83,7 @@ def test_a_preview_changes_nothing_and_counts_what_the_erasure_takes(http, ann):
     seen = preview(http, subject=ann)
 
     line = {"id": run.id, "agent": "support", "status": "running", "why": "tagged", "items": 4}
-    assert (seen["runs"], run.steps()) == ([line], steps)
+    assert (seen["runs"], run.steps()) == ([line | {"other_subjects": 0}], steps)
     assert ok(erase(http, subject=ann))["items"] == seen["items"]
 
 
