@@ -2,6 +2,7 @@
 
 import fnmatch
 import operator
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -18,7 +19,7 @@ from fuseone.policy.functions import Evaluation, RunContent, UnreadableError
 from fuseone.policy.globs import is_glob, select
 from fuseone.policy.nodes import Node
 from fuseone.policy.programs import FAILED, compile_program, new_environment, value_of
-from fuseone.policy.projection import Projection
+from fuseone.policy.projection import Projection, member_at
 
 DETECTABLE = ("secret", "card", "iban", "email", "link")
 
@@ -87,6 +88,7 @@ class Condition:
     """A compiled expression. Most give true or false; those of a limit give a key or an amount."""
 
     __slots__ = (
+        "_field",
         "_getters",
         "_program",
         "_projections",
@@ -108,6 +110,9 @@ class Condition:
         self.gives_money = Units(words).unit == "money"  # so its value is millionths
         self._projections = _record_projections(self.records, loops)
         self._stateful = bool(self.records) or any(expressions.calls(words, "detects"))
+        # A limit's key or amount is usually one field, which needs no call into CEL.
+        is_field = re.fullmatch(r"(args|context)(\.\w+)+", source.strip())
+        self._field = source.strip().split(".") if is_field else ()
 
     def holds(self, situation: ConditionContext) -> bool | None:
         """None where evaluation fails."""
@@ -118,6 +123,8 @@ class Condition:
         """FAILED where evaluation fails. If content was the cause, `situation.content` says so."""
         try:
             data = {name: get(situation) for name, get in self._getters}
+            if self._field and type(found := member_at(data, self._field)) in (str, int, float):
+                return found
             if self._stateful:
                 evaluation = Evaluation(situation.content, self._projections)
                 answer = evaluation.run(lambda: self._program.eval(data=data))

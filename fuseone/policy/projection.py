@@ -88,3 +88,10 @@ def _too_long_to_loop(values: list[Any]) -> bool:
     found = _flattened(values)
     longest = max((len(item) for item in found if type(item) is str), default=0)
     return longest * min(len(found), MAX_ITERATIONS) > MAX_LOOP_CHARACTERS
+
+
+def member_at(value: Any, path: Iterable[str]) -> Any:
+    """None where there is no such member."""
+    for name in path:
+        value = value.get(name) if type(value) is dict else None
+    return value

@@ -14,7 +14,7 @@ from fuseone.policy.diagnostics import quoted
 from fuseone.policy.functions import key_text
 from fuseone.policy.nodes import Node
 from fuseone.policy.programs import FAILED, compile_program, new_environment, value_of
-from fuseone.policy.projection import Projection
+from fuseone.policy.projection import Projection, member_at
 
 KIND = "[a-z][a-z0-9_]{0,63}"
 
@@ -68,9 +68,7 @@ class RecordKey:
 
     def _value(self, record: Any, args: Any) -> Any:
         if self._path is not None:
-            for member in self._path:
-                record = record.get(member) if type(record) is dict else None
-            return record
+            return member_at(record, self._path)
         try:
             it = self._project["it"](record) if self.reads_record else None
             return value_of(self._program.eval(data={"it": it, "args": args}))

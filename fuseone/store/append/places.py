@@ -20,29 +20,7 @@ Wanted = tuple[str, str]  # a digest, and the run to look in
 ANY_RUN = "~"  # sorts after every run's id
 MAX_PLACES = 33  # for one digest
 
-_PLACES = """
-    SELECT wanted.digest, within, found.run_id, found.step, found.kind,
-        found.turn, found.calls, found.recall,
-        (SELECT seq FROM runs WHERE id = found.run_id),
-        coalesce((
-            SELECT step FROM histories WHERE run_id = found.run_id AND kind = 'answer'
-            ORDER BY step DESC LIMIT 1
-        ), 0),
-        reply.step, reply.kind, reply.turn, reply.calls
-    FROM unnest(string_to_array(%s, ' '), string_to_array(%s, ' ')) AS wanted (digest, within)
-    CROSS JOIN LATERAL (
-        SELECT run_id, step, kind, turn, calls, recall FROM histories
-        WHERE histories.digest = wanted.digest
-            AND run_id BETWEEN replace(within, '~', '') AND within
-        ORDER BY run_id DESC, step DESC LIMIT %s
-    ) AS found
-    LEFT JOIN LATERAL (
-        SELECT step, kind, turn, calls FROM histories
-        WHERE found.kind = 'request'
-            AND run_id = found.run_id AND step >= found.step AND request_step = found.step
-        ORDER BY step DESC LIMIT 1
-    ) AS reply ON true
-"""
+_PLACES = "SELECT * FROM find_places(string_to_array(%s, ' '), string_to_array(%s, ' '), %s)"
 
 
 class Reply(NamedTuple):
