@@ -14,7 +14,7 @@ from fuseone.cli.commands import mcp
 from fuseone.policy.loading import load_pack
 from tests.client import frameworks
 from tests.client.site import snippets
-from tests.support.servers import FUSEONE, REPOSITORY, eventually, free_port
+from tests.support.servers import FUSEONE, REPOSITORY, free_port
 
 PROGRAMS = [Path(FUSEONE).parent, REPOSITORY / ".tools" / "node_modules" / ".bin"]
 PATH = {"PATH": os.pathsep.join([*map(str, PROGRAMS), os.environ["PATH"]])}
@@ -113,21 +113,24 @@ def test_the_mcp_guides_draft_is_a_pack_with_pins(env, tmp_path):
     assert load_pack(tmp_path).tools["write_file"].fences.pin
 
 
-def test_the_claude_code_guide_gives_a_hook_that_reaches_its_gate(install, tmp_path):
+def test_the_claude_code_guide_gives_a_hook_that_reaches_its_gate(
+    install, tmp_path, tmp_path_factory
+):
     port = free_port()
-    [script] = snippets("integrating/claude-code.md", "sh")
+    script = snippets("integrating/claude-code.md", "sh")[0].replace("8400", str(port))
     script = script.replace(" &\n", f" --port {port} >serve.log 2>&1 &\n")
     # The shell outlives the script, as the reader's does, and stops the server at its end.
-    script = f"trap 'kill $!; wait' EXIT\nset -e\n{{\n{script}}} >printed\necho $FUSEONE_TOKEN; cat"
-    env = install().env | PATH | {"FUSEONE_URL": f"http://127.0.0.1:{port}"}
-    env["XDG_STATE_HOME"] = str(tmp_path)
-    del env["FUSEONE_POLICIES"]
+    script = f"trap 'kill $!; wait' EXIT\nset -e\n{{\n{script}}} >printed\necho installed; cat"
+    home = tmp_path_factory.mktemp("home")
+    env = install().env | PATH | {"FUSEONE_URL": f"http://127.0.0.1:{port}", "HOME": str(home)}
+    for name in ("FUSEONE_POLICIES", "CLAUDE_CONFIG_DIR", "XDG_CONFIG_HOME", "XDG_STATE_HOME"):
+        env.pop(name, None)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 
     with subprocess.Popen(["sh", "-c", script], cwd=tmp_path, env=env, **pipes) as shell:
-        env["FUSEONE_TOKEN"] = shell.stdout.readline().strip()
-        printed = (tmp_path / "printed").read_text()
-        [hook] = json.loads(printed[printed.index("{") :])["hooks"]["PreToolUse"][0]["hooks"]
+        assert shell.stdout.readline() == "installed\n", (tmp_path / "printed").read_text()
+        settings = json.loads((home / ".claude/settings.json").read_text())
+        [hook] = settings["hooks"]["PreToolUse"][0]["hooks"]
 
         def reads(path):
             call = {"tool_name": "Read", "tool_input": {"file_path": path}, "tool_use_id": path}
@@ -136,5 +139,5 @@ def test_the_claude_code_guide_gives_a_hook_that_reaches_its_gate(install, tmp_p
             done = subprocess.run(hook["command"], shell=True, capture_output=True, **given)
             return done.returncode, "rule fence" in done.stdout
 
-        eventually(lambda: reads(f"{tmp_path}/printed") == (0, False), 60)
+        assert reads(f"{tmp_path}/printed") == (0, False)
         assert reads(f"{tmp_path.parent}/elsewhere") == (0, True)
