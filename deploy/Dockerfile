@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/Dockerfile -t fuseone:1.0.0 .
+# From the repository's root: docker build -f deploy/Dockerfile -t fuseone:1.1.0 .
 FROM python:3.11-slim AS build
 WORKDIR /src
 COPY pyproject.toml requirements.lock README.md ./

@@ -2,7 +2,7 @@
 name: fuseone
 
 x-fuseone: &fuseone
-  image: fuseone:1.0.0
+  image: fuseone:1.1.0
   build:
     context: ..
     dockerfile: deploy/Dockerfile

@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import subprocess
-from importlib.metadata import version
+import tomllib
 from pathlib import Path
 
 import kubernetes_validate
@@ -116,8 +116,10 @@ def test_compose_has_no_default_password():
 
 
 def test_the_chart_and_compose_name_this_version(chart):
-    assert pod(chart["Job"])["containers"][0]["image"].endswith(f":{version('fuseone')}")
-    assert f"image: fuseone:{version('fuseone')}\n" in (DEPLOY / "compose.yaml").read_text()
+    version = tomllib.loads((DEPLOY.parent / "pyproject.toml").read_text())["project"]["version"]
+
+    assert pod(chart["Job"])["containers"][0]["image"].endswith(f":{version}")
+    assert f"image: fuseone:{version}\n" in (DEPLOY / "compose.yaml").read_text()
 
 
 def test_systemd_accepts_the_unit_and_rates_its_exposure_as_low(tmp_path):
