@@ -75,6 +75,10 @@ class Api:
         self._in_flight += counted
         try:
             who = await authenticate(service, headers, commits=route.commits)
+            if route.commits:
+                service.pacer.gate_requests += 1
+            elif route.lane:
+                await service.pacer.admit(route.lane, who.id)
             arguments: list[Any] = [service, who, *parameters]
             if route.query:
                 pairs = parse_qsl(query.decode("latin-1"))

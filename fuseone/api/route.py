@@ -7,6 +7,8 @@ from typing import Any, Literal, get_type_hints
 
 from msgspec import Struct
 
+from fuseone.store.pacing import Lane
+
 
 @dataclass
 class Route:
@@ -29,6 +31,8 @@ class Route:
     # The operation only goes through `Ledger.change`, which checks the epoch as it commits.
     # Every other route first catches up with the installation's chain, to see a revocation.
     commits: bool = False
+    # Where it waits while the Gate is busy. None is for what changes something or reads one thing.
+    lane: Lane | None = None
 
     def __post_init__(self) -> None:
         hints = get_type_hints(getattr(self.operation, "func", self.operation))
@@ -38,7 +42,7 @@ class Route:
             setattr(self, "query" if self.method == "GET" else "body", parameters[-1])
 
 
-get = partial(Route, "GET")
+get = partial(Route, "GET", lane="reports")
 post = partial(Route, "POST")
 
 

@@ -12,6 +12,7 @@ from fuseone.console import access
 from fuseone.console.access import AnyRequest
 from fuseone.console.visit import Visit, begin_visit, read_form, service_of
 from fuseone.service import submissions
+from fuseone.store.pacing import Lane
 
 View = Callable[..., Awaitable[Response[Any]]]
 Decorator = Callable[[View], HTTPRouteHandler]
@@ -22,20 +23,25 @@ def public(method: Any, path: str) -> Decorator:
     return HTTPRouteHandler(path, http_method=method, status_code=200)
 
 
-def screen(path: str) -> Decorator:
+def screen(path: str, *, lane: Lane = "reports") -> Decorator:
+    """`lane` is where it waits while the Gate is busy."""
+
     def decorate(view: View) -> HTTPRouteHandler:
         async def handle(request: AnyRequest) -> Response[Any]:
-            return await view(await begin_visit(request), **request.path_params)
+            visit = await begin_visit(request)
+            await visit.service.pacer.admit(lane, visit.who.id)
+            return await view(visit, **request.path_params)
 
         return public("GET", path)(handle)
 
     return decorate
 
 
-def action(path: str, *, once: bool = True) -> Decorator:
+def action(path: str, *, once: bool = True, lane: Lane | None = None) -> Decorator:
     """A form's POST. However often it is sent, it acts once, and each time says what it did.
 
-    Its function reports an effect through `visit.done` or `visit.record`.
+    Its function reports an effect through `visit.done` or `visit.record`. One that reads much
+    has a `lane`, as a screen does.
     """
 
     def decorate(view: View) -> HTTPRouteHandler:
@@ -44,6 +50,8 @@ def action(path: str, *, once: bool = True) -> Decorator:
             request.state.form = form = await read_form(request)
             visit = await begin_visit(request)
             access.require_csrf_token(request, form)
+            if lane:
+                await visit.service.pacer.admit(lane, visit.who.id)
             if once and form.get("form_id"):
                 return await _once(visit, view)
             return await view(visit, **request.path_params)

@@ -3,7 +3,6 @@
 import asyncio
 from functools import cache, partial
 from secrets import token_urlsafe
-from time import perf_counter
 from typing import Any
 
 from blake3 import blake3
@@ -13,9 +12,9 @@ from litestar.types import Receive, Scope, Send
 
 from fuseone import shipped
 from fuseone.console import formats
+from fuseone.store.pacing import in_slices
 
 STATIC = shipped.TEMPLATES / "static"
-SLICE_S = 0.0005
 
 
 @cache
@@ -42,7 +41,7 @@ _templates.globals.update(
 )
 
 
-_one_at_a_time = asyncio.Lock()
+_compiling = asyncio.Lock()
 _compiled: set[str] = set()
 
 
@@ -61,26 +60,25 @@ class _Page(Response[str]):
         once_rendered = partial(super().to_asgi_response, *arguments, **options)
 
         async def respond(scope: Scope, receive: Receive, send: Send) -> None:
-            async with _one_at_a_time:
-                self.content = await _render_in_slices(self._template, self._context)
+            self.content = await _render_in_slices(self._template, self._context)
             await once_rendered()(scope, receive, send)
 
         return respond
 
 
 async def _render_in_slices(name: str, context: dict[str, object]) -> str:
-    """Pages share the Gate's thread, so they are rendered one at a time and in short slices.
+    """Pages share the Gate's thread, so they are rendered in short slices.
 
     A slice can end only outside macros, so a long loop belongs in a block or an included file.
     """
     if name not in _compiled:  # compiling it, and all that it imports, cannot be sliced
-        page = await asyncio.to_thread(lambda: _templates.get_template(name).render(context))
-        _compiled.add(name)
-        return page
-    pieces, yield_at = [], perf_counter() + SLICE_S
-    for piece in _templates.get_template(name).generate(context):
-        pieces.append(piece)
-        if perf_counter() > yield_at:
-            await asyncio.sleep(0)
-            yield_at = perf_counter() + SLICE_S
-    return "".join(pieces)
+        async with _compiling:
+            if name not in _compiled:
+                page = await asyncio.to_thread(_render_whole, name, context)
+                _compiled.add(name)
+                return page
+    return "".join(await in_slices(_templates.get_template(name).generate(context)))
+
+
+def _render_whole(name: str, context: dict[str, object]) -> str:
+    return _templates.get_template(name).render(context)

@@ -10,7 +10,6 @@ from fuseone.gate.errors import InvalidError
 from fuseone.service.erasure.access import other_subjects
 from fuseone.service.erasure.search import search_content
 from fuseone.service.erasure.views import Match, Matches, Search
-from fuseone.service.process.subprocesses import SCANNING
 
 
 class Found(NamedTuple):
@@ -28,7 +27,7 @@ async def search(visit: Visit, form: Form, subject: str, taken: Collection[str])
     if len(form.get("value", "").strip()) < 3:
         raise InvalidError("invalid_request", "Search for three characters or more.")
     service, who = visit.service, visit.who
-    matches = await SCANNING.operate(service, search_content, who, filled(Search, form))
+    matches = await search_content(service, who, filled(Search, form))
     others = [match for match in matches.runs if match.run not in taken]
     return Found(
         matches, others, await other_subjects(service, who, subject, [m.run for m in others])

@@ -10,7 +10,7 @@ from typing import Any
 from litestar import Litestar
 from litestar.datastructures import CacheControlHeader, MutableScopeHeaders
 from litestar.static_files import create_static_files_router
-from litestar.types import Message, Scope
+from litestar.types import ASGIApp, Message, Receive, Scope, Send
 
 from fuseone.api.handlers import Api, handler_of, is_api
 from fuseone.api.intake import MAX_BODY_BYTES
@@ -23,6 +23,7 @@ from fuseone.service.jobs import running_jobs
 from fuseone.service.process.logs import configure_logs
 from fuseone.service.process.orphans import stop_with_parent
 from fuseone.service.settings import Settings
+from fuseone.store.pacing import metered
 
 # A static file's address carries its digest, so a browser may keep it.
 _FOR_A_YEAR = CacheControlHeader(max_age=365 * 86_400)
@@ -47,11 +48,21 @@ def create_app() -> Litestar:
         ],
         lifespan=[_lifespan],
         exception_handlers={Exception: report_error},
+        middleware=[_metering],
         before_send=[_before_send],
         request_max_body_size=MAX_BODY_BYTES,
         openapi_config=None,
         logging_config=None,
     )
+
+
+def _metering(app: ASGIApp) -> ASGIApp:
+    """Around the response too, since pages are rendered and exports are made as they are sent."""
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        await metered(app(scope, receive, send))
+
+    return serve
 
 
 async def _before_send(message: Message, scope: Scope) -> None:

@@ -19,6 +19,7 @@ from fuseone.store.append.ledger import Ledger
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.database import Database
 from fuseone.store.keys import Keys, KeysError
+from fuseone.store.pacing import Pacer
 from fuseone.store.queries.runs import has_runs
 from fuseone.trail import acts
 
@@ -38,6 +39,7 @@ class Service:
         self.ledger = Ledger(database, keys)
         self.authenticator = Authenticator(self.ledger)
         self.watcher = Watcher(database)
+        self.pacer = Pacer()
         self.feed_reads = SharedReads()
         self.meter = Meter()
         self.worker = secrets.token_hex(4)
@@ -60,7 +62,7 @@ class Service:
 @asynccontextmanager
 async def open_service(settings: Settings, url: str) -> AsyncIterator[Service]:
     """`url` names a migrated database. An empty one is given keys and its first step."""
-    database, reports = Database(url, size=8), Database(url, size=6)
+    database, reports = Database(url, size=8), Database(url, size=6, paced=True)
     await database.open()
     await reports.open()
     try:

@@ -3,7 +3,7 @@
 import asyncio
 import socket
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from time import monotonic
 from typing import Any, LiteralString, Protocol
 
@@ -12,6 +12,7 @@ from psycopg.rows import TupleRow
 from psycopg_pool import AsyncConnectionPool
 
 from fuseone.gate.errors import UnavailableError
+from fuseone.store.pacing import turn
 
 Connection = psycopg.AsyncConnection[TupleRow]
 Cursor = psycopg.AsyncCursor[TupleRow]
@@ -47,18 +48,22 @@ def outage() -> UnavailableError:
 
 async def connect(url: str) -> Connection:
     connection = await psycopg.AsyncConnection.connect(url, **_OPTIONS)
-    await _detect_pooler(connection)
+    await _configure(connection)
     return connection
 
 
-async def _detect_pooler(connection: Connection) -> None:
-    """Clients of a pooler share sessions, so a prepared statement's name could be another's.
+async def _configure(connection: Connection) -> None:
+    """Clients of a pooler share sessions, so a prepared statement's name could be another's,
+    and a setting would be left for others. A pooler gives itself away by the process id that it
+    makes up.
 
-    A pooler gives itself away by the process id that it makes up.
+    Compiling a query with JIT takes longer than any of ours gains by it.
     """
     with cut_off_if_silent(connection):
         if await fetch(connection, "SELECT pg_backend_pid()") != [(connection.info.backend_pid,)]:
             connection.prepare_threshold = None
+        else:
+            await connection.execute("SET jit = off")
 
 
 @contextmanager
@@ -85,10 +90,11 @@ async def ping(connection: Connection) -> None:
 
 
 class Database:
-    """A pool of autocommit connections."""
+    """A pool of autocommit connections. A reader needs a turn for one of a `paced` pool."""
 
-    def __init__(self, url: str, size: int) -> None:
+    def __init__(self, url: str, size: int, *, paced: bool = False) -> None:
         self.url = url
+        self._turn = turn if paced else nullcontext
         self._answered_at = 0.0
         self._pool: AsyncConnectionPool[Connection] = AsyncConnectionPool(
             url,
@@ -97,7 +103,7 @@ class Database:
             max_size=size,
             timeout=3,
             reconnect_timeout=1,  # gives up at once, so that the next request tries afresh
-            configure=_detect_pooler,
+            configure=_configure,
             check=self._check_all_if_broken,
             open=False,
         )
@@ -121,7 +127,7 @@ class Database:
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:
         try:
-            async with self._pool.connection() as connection:
+            async with self._turn(), self._pool.connection() as connection:
                 yield connection
             self._answered_at = monotonic()
         except OUTAGES as error:
@@ -145,4 +151,4 @@ async def fetch(
     connection: Connection, query: LiteralString, parameters: Parameters = ()
 ) -> list[TupleRow]:
     cursor = await connection.execute(query, parameters or None, binary=True)
-    return await cursor.fetchall() if cursor.description else []
+    return await cursor.fetchall() if cursor.rownumber is not None else []

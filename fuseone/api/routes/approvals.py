@@ -4,11 +4,17 @@ from fuseone.api.route import get, post
 from fuseone.service.runs import approvals, content
 
 ROUTES = [
-    get("/v1/approvals", approvals.list_approvals, "List pending approvals, oldest first."),
+    get(
+        "/v1/approvals",
+        approvals.list_approvals,
+        "List pending approvals, oldest first.",
+        lane="urgent",
+    ),
     get(
         "/v1/approvals/{approval}",
         approvals.get_approval,
         "Read an approval. With `wait`, answer once it is decided.",
+        lane=None,
     ),
     post(
         "/v1/approvals/{approval}",

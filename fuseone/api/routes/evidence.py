@@ -53,6 +53,7 @@ ROUTES = [
         export,
         "Export a run, a period or everything as a bundle. The export is sealed.",
         {"from": "2026-10-01", "to": "2026-12-31"},
+        lane="reports",
         answer=exports.BUNDLE_TYPE,
     ),
     post(
@@ -60,6 +61,7 @@ ROUTES = [
         export_decisions,
         "Export the Gate's decisions as CSV. The export is sealed.",
         {"from": "2026-10-01", "to": "2026-12-31"},
+        lane="reports",
         answer="text/csv",
     ),
     post(
@@ -67,6 +69,7 @@ ROUTES = [
         report,
         "Make a period's report for an auditor, as one HTML file. It is sealed like an export.",
         {"from": "2026-10-01", "to": "2026-12-31"},
+        lane="reports",
         answer="text/html",
     ),
 ]

@@ -19,6 +19,7 @@ ROUTES = [
         "/v1/feed",
         get_feed,
         "Read every step that you may see, once, across all runs.",
+        lane="feed",
         answer=FeedPage,
     )
 ]

@@ -6,7 +6,7 @@ from fuseone.service.policies import proposals
 from fuseone.service.runs import halts, reading
 
 ROUTES = [
-    get("/v1/agents/{agent}", reading.get_agent, "Read which tools an agent can reach."),
+    get("/v1/agents/{agent}", reading.get_agent, "Read which tools an agent can reach.", lane=None),
     get(
         "/v1/installation/steps",
         reading.list_installation_steps,
@@ -24,6 +24,7 @@ ROUTES = [
         proposals.summarise_replay,
         "Replay history against the proposed version.",
         {"policy": "3fa85f6417b2", "days": 7},
+        lane="reports",
     ),
     post(
         "/v1/policies/proposal",
@@ -40,7 +41,7 @@ ROUTES = [
         statuses=(201,),
     ),
     post("/v1/tokens/{token}/revoke", tokens.revoke_token, "Revoke a token."),
-    get("/v1/halts", halts.list_halts, "List the halts in force."),
+    get("/v1/halts", halts.list_halts, "List the halts in force.", lane="urgent"),
     post(
         "/v1/halts",
         halts.set_halt,

@@ -40,7 +40,13 @@ async def get_openapi(service: Service, who: Caller) -> object:
 ROUTES = [
     get("/healthz", alive, "Whether the process answers.", public=True),
     get("/readyz", ready, "Whether it can reach its database.", public=True),
-    get("/v1/health", health.get_health, "What open runs wait for."),
-    get("/metrics", get_metrics, "This replica's metrics, for Prometheus.", answer="text/plain"),
+    get("/v1/health", health.get_health, "What open runs wait for.", lane="urgent"),
+    get(
+        "/metrics",
+        get_metrics,
+        "This replica's metrics, for Prometheus.",
+        lane="urgent",
+        answer="text/plain",
+    ),
     get("/openapi.json", get_openapi, "This document.", answer="application/json"),
 ]

@@ -33,6 +33,7 @@ ROUTES = [
         "/v1/runs/{run}",
         reading.get_run,
         "Read a run. With `wait`, answer once it is neither waiting nor parked.",
+        lane=None,
     ),
     get("/v1/runs/{run}/steps", reading.list_steps, "Read a run's steps with their seals."),
     on_run(

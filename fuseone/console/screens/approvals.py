@@ -57,7 +57,7 @@ def _filter(origin: Origin, **more: object) -> approvals.ApprovalFilter:
     return filled(approvals.ApprovalFilter, {"agent": origin.agent, "run": origin.run}, **more)
 
 
-@screen("/approvals")
+@screen("/approvals", lane="urgent")
 async def queue(visit: Visit) -> Response[str]:
     service, who, status = visit.service, visit.who, visit.query("status")
     origin = _origin(visit)._replace(back="queue")
@@ -75,7 +75,7 @@ async def queue(visit: Visit) -> Response[str]:
     )
 
 
-@screen("/approvals/{id:str}")
+@screen("/approvals/{id:str}", lane="urgent")
 async def approval_page(visit: Visit, id: str) -> Response[str]:
     return await _show(visit, id, 200, {})
 

@@ -54,7 +54,7 @@ async def verify_one(visit: Visit) -> Response[str]:
     return visit.page("audit/run.html", run=run, check=check)
 
 
-@action("/audit/replay")
+@action("/audit/replay", lane="reports")
 async def reproduce(visit: Visit) -> Response[str]:
     days = days_of(visit.form.get("days", ""), default=7)
     preview = await preview_replay(visit.service, visit.who, None, days)

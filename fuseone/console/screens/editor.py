@@ -114,7 +114,7 @@ async def use_editor(visit: Visit) -> Response[Any]:
         return editor.page(409, str(error), "pack_unreadable")
 
 
-@action("/policies/edit/check", once=False)
+@action("/policies/edit/check", once=False, lane="reports")
 async def check_while_typing(visit: Visit) -> Response[str]:
     files = Editor(visit, visit.form).files
     try:

@@ -57,7 +57,7 @@ async def erasures(visit: Visit) -> Response[str]:
     return await _page(visit, 200, {name: visit.query(name) for name in ("run", "content")})
 
 
-@action("/audit/erasures/preview")
+@action("/audit/erasures/preview", lane="reports")
 async def preview_erasure(visit: Visit) -> Response[Any]:
     visit.who.require_everywhere("admin")
     again = _preview_page if "seen" in visit.form else _page

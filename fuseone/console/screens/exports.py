@@ -33,7 +33,7 @@ async def exports(visit: Visit) -> Response[str]:
     return await _page(visit, 200, {"run": visit.query("run")})
 
 
-@action("/audit/exports")
+@action("/audit/exports", lane="reports")
 async def make_export(visit: Visit) -> Response[Any]:
     async def act(form: Form) -> Response[Any]:
         request, as_csv = filled(NewExport, form), form.get("form") == "csv"
@@ -47,7 +47,7 @@ async def make_export(visit: Visit) -> Response[Any]:
     return await submit(visit, act, _page)
 
 
-@action("/audit/exports/report")
+@action("/audit/exports/report", lane="reports")
 async def report(visit: Visit) -> Response[Any]:
     async def act(form: Form) -> Response[Any]:
         made = await make_report(visit.service, visit.who, filled(NewReport, form))
@@ -59,7 +59,7 @@ async def report(visit: Visit) -> Response[Any]:
     return await submit(visit, act, _page)
 
 
-@action("/audit/exports/subject")
+@action("/audit/exports/subject", lane="reports")
 async def answer_access_request(visit: Visit) -> Response[Any]:
     async def act(form: Form) -> Response[Any]:
         request = filled(AccessRequest, form, also_runs=runs_marked(form, "tick"))

@@ -46,7 +46,7 @@ async def answer(visit: Visit) -> Response[Any]:
     return visit.done(ADDRESS, "Rejected." if rejected else "Approved. It needs one more author.")
 
 
-@action(f"{ADDRESS}/replay", once=False)
+@action(f"{ADDRESS}/replay", once=False, lane="reports")
 async def replay(visit: Visit) -> Response[str]:
     days = days_of(visit.form.get("days", ""), default=7)
     try:

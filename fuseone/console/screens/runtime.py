@@ -40,7 +40,7 @@ def _throughput(workers: list[Worker]) -> Throughput:
     return Throughput(sum(counts), per_s, latency_within(counts, 0.5), latency_within(counts, 0.99))
 
 
-@screen("/runtime")
+@screen("/runtime", lane="urgent")
 async def runtime_page(visit: Visit) -> Response[str]:
     return await _show(visit)
 

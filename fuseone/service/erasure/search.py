@@ -1,6 +1,5 @@
 """Finding a value in stored content, for the runs that nobody tagged with their subject."""
 
-import asyncio
 import html
 import json
 import re
@@ -9,6 +8,7 @@ from base64 import b64decode
 from binascii import a2b_qp
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from typing import Literal
 from urllib.parse import unquote
 
 from fuseone.gate.draft import Draft
@@ -16,12 +16,18 @@ from fuseone.service.callers import Caller
 from fuseone.service.core import Service
 from fuseone.service.erasure.scanning import scan
 from fuseone.service.erasure.views import MOST_NAMED_RUNS, Match, Matches, Search
+from fuseone.service.process.subprocesses import SEARCHING
 from fuseone.store.append.unit_of_work import UnitOfWork
+from fuseone.store.pacing import in_slices, turn
 from fuseone.store.queries.content import Item
 from fuseone.trail.acts import ContentSearched
 
+# `passed_over` is an item that holds the value only inside a longer word.
+Outcome = Literal["match", "passed_over", "absent"]
+
 MOST_REFS_SHOWN = 20
 MOST_LAYERS = 8  # of one encoding inside another
+LARGE_BYTES = 64 * 1024  # searching a larger item would hold up the Gate
 
 # Each finds stretches of one encoding, and undoes them.
 _ESCAPES: dict[re.Pattern[str], Callable[[str], str]] = {
@@ -33,6 +39,7 @@ _QUOTED_PRINTABLE = re.compile(r"(?:=[0-9A-F]{2}|=\r?\n)++")
 _BASE64 = re.compile(
     r"(?:[A-Za-z0-9+/_-]{4}){16,}+(?:\r?\n[A-Za-z0-9+/]++)++|[A-Za-z0-9+/_-]{16,}+"
 )
+_SIGN_OF_ENCODING = re.compile(r"[\\%&=]|[A-Za-z0-9+/_-]{16}")  # most items have none
 
 
 async def search_content(service: Service, who: Caller, request: Search) -> Matches:
@@ -44,11 +51,17 @@ async def search_content(service: Service, who: Caller, request: Search) -> Matc
     pattern = inside if request.partial else re.compile(_standing_alone(wanted))
     matches = Matches([], searched=0, passed_over=0, more=False)
     async for page in scan(service):
-        holding, passed_over = await asyncio.to_thread(_search_page, page, inside, pattern)
+        texts = [item.raw or b"" for item in page]
+        if max(map(len, texts)) > LARGE_BYTES:
+            async with turn():
+                found = await SEARCHING.call(_search_all, texts, inside, pattern)
+        else:
+            found = await in_slices(_search(text, inside, pattern) for text in texts)
         matches.searched += len(page)
-        matches.passed_over += passed_over
-        for item in holding:
-            _add(matches, item)
+        matches.passed_over += found.count("passed_over")
+        for item, outcome in zip(page, found, strict=True):
+            if outcome == "match":
+                _add(matches, item)
         if matches.more:
             break
     return matches
@@ -87,27 +100,27 @@ def _standing_alone(wanted: str) -> str:
     return before * starts + _literally(wanted) + after * ends
 
 
-def _search_page(
-    items: list[Item], inside: re.Pattern[str], pattern: re.Pattern[str]
-) -> tuple[list[Item], int]:
-    """The items that match, and how many others hold the value all the same."""
-    holding, passed_over = [], 0
-    for item in items:
-        near = False
-        for text in map(_folded, _readings((item.raw or b"").decode())):
-            if inside.search(text):
-                near = True
-                if pattern.search(text):
-                    holding.append(item)
-                    break
-        else:
-            passed_over += near
-    return holding, passed_over
+def _search_all(
+    items: list[bytes], inside: re.Pattern[str], pattern: re.Pattern[str]
+) -> list[Outcome]:
+    return [_search(item, inside, pattern) for item in items]
+
+
+def _search(item: bytes, inside: re.Pattern[str], pattern: re.Pattern[str]) -> Outcome:
+    outcome: Outcome = "absent"
+    for text in map(_folded, _readings(item.decode())):
+        if inside.search(text):
+            if pattern.search(text):
+                return "match"
+            outcome = "passed_over"
+    return outcome
 
 
 def _readings(text: str, layers: int = MOST_LAYERS) -> Iterator[str]:
     """The text, and then with its encodings undone, one layer after another."""
     yield text
+    if not _SIGN_OF_ENCODING.search(text):
+        return
     for _ in range(layers):
         before = text
         for escapes, undo in _ESCAPES.items():

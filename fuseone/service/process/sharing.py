@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Callable, Coroutine, Hashable
 from typing import Any, TypeVar
 
+from fuseone.store.pacing import metered
+
 T = TypeVar("T")
 
 KEPT_S = 1
@@ -19,7 +21,8 @@ class SharedReads:
         if (task := self._reads.get(key)) is None:
             if len(self._reads) >= MOST_KEPT:
                 return await read()
-            task = self._reads[key] = asyncio.create_task(read())
+            work = metered(read(), on_behalf_of=asyncio.current_task())
+            task = self._reads[key] = asyncio.create_task(work)
             asyncio.get_running_loop().call_later(KEPT_S, self._reads.pop, key)
         answer: T = await asyncio.shield(task)
         return answer

@@ -130,6 +130,7 @@ def _operate(settings: Settings, url: str, operation: Any, arguments: tuple[obje
 
 # Several, so that no quick kind of work waits behind a slower kind.
 EDITING = Subprocess(timeout_s=60)
+SEARCHING = Subprocess(timeout_s=60)
 SCANNING = Subprocess(timeout_s=300)
 REPORTING = Subprocess(timeout_s=3600)
 VERIFYING = Subprocess(timeout_s=86_400)

@@ -9,6 +9,7 @@ from psycopg.rows import TupleRow
 
 from fuseone.store.database import Connection, Parameters, connect, fetch
 from fuseone.store.keys import Keys, KeysError, RunKey, decrypt
+from fuseone.store.pacing import turn
 
 PAGE_ROWS = 500
 
@@ -64,7 +65,11 @@ async def pages(
     declare = f"DECLARE {name} NO SCROLL CURSOR FOR {query}"
     await connection.execute(declare.encode(), parameters or None, prepare=False)
     more = f"FETCH {PAGE_ROWS} FROM {name}".encode()
-    while page := await (await connection.execute(more, binary=True, prepare=False)).fetchall():
+    while True:
+        async with turn():
+            page = await (await connection.execute(more, binary=True, prepare=False)).fetchall()
+        if not page:
+            break
         yield page
     await connection.execute(f"CLOSE {name}".encode(), prepare=False)
 
