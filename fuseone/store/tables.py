@@ -308,7 +308,7 @@ class BrokenRunRow(SQLModel, table=True):
 
 
 class WebhookOutboxRow(SQLModel, table=True):
-    __tablename__ = "unannounced"
+    __tablename__ = "webhook_outbox"
     run_id: Key
     seq: IntKey
     at: Time

@@ -104,20 +104,20 @@ def test_a_failure_is_tried_again_after_a_growing_pause_under_the_same_id(site, 
     sql, receiver.status = site.installation.sql, status
     an_approval(site.admin)
     routed(site)
-    sql("UPDATE unannounced SET attempts = 8")
+    sql("UPDATE webhook_outbox SET attempts = 8")
 
     send(site)
     send(site)
 
-    [(failure, pause)] = sql("SELECT failure, due_at - now() FROM unannounced")
+    [(failure, pause)] = sql("SELECT failure, due_at - now() FROM webhook_outbox")
     assert (failure, len(receiver.received)) == (f"HTTP {status}", 1)
     assert 128 < pause.total_seconds() <= 256
     receiver.status = 200
-    sql("UPDATE unannounced SET due_at = now()")
+    sql("UPDATE webhook_outbox SET due_at = now()")
     send(site)
     first, second = receiver.received
     assert (first[0]["webhook-id"], first[1]) == (second[0]["webhook-id"], second[1])
-    assert sql("SELECT * FROM unannounced") == []
+    assert sql("SELECT * FROM webhook_outbox") == []
 
 
 def test_it_gives_up_after_three_days(site, receiver, monkeypatch):
@@ -127,7 +127,7 @@ def test_it_gives_up_after_three_days(site, receiver, monkeypatch):
 
     send(site)
 
-    assert site.installation.sql("SELECT * FROM unannounced") == []
+    assert site.installation.sql("SELECT * FROM webhook_outbox") == []
 
 
 def test_senders_that_race_share_the_events(site, receiver):
@@ -140,10 +140,10 @@ def test_senders_that_race_share_the_events(site, receiver):
 
 def test_an_event_that_commits_after_a_later_one_is_not_passed_over(site, receiver):
     sql, early = site.installation.sql, an_approval(site.admin)
-    [row] = sql("DELETE FROM unannounced RETURNING run_id, seq, at")
+    [row] = sql("DELETE FROM webhook_outbox RETURNING run_id, seq, at")
 
     with psycopg.connect(site.installation.url) as slow:
-        slow.execute("INSERT INTO unannounced VALUES (%s, %s, %s)", row)
+        slow.execute("INSERT INTO webhook_outbox VALUES (%s, %s, %s)", row)
         later = an_approval(site.admin)
         send(site)
     send(site)
@@ -159,10 +159,10 @@ def test_an_event_outlives_the_server_that_failed_to_send_it(install, receiver):
 
     server.kill()
     receiver.status, receiver.received = 200, []
-    installation.sql("UPDATE unannounced SET due_at = now()")
+    installation.sql("UPDATE webhook_outbox SET due_at = now()")
     server.start()
 
-    eventually(lambda: not installation.sql("SELECT 1 FROM unannounced"))
+    eventually(lambda: not installation.sql("SELECT 1 FROM webhook_outbox"))
     assert receiver.events[-1]["data"]["approval"] == approval
     assert "private-path" not in server.log
 
@@ -231,7 +231,7 @@ def test_a_named_webhook_hears_of_a_runs_whole_life_and_the_first_only_of_what_i
     ]
     assert MARKER not in str(everything.received)
     assert heard(receiver) == [("approval_requested", None), ("run_parked", "ceiling_reached")]
-    assert (heard(elsewhere), site.installation.sql("SELECT * FROM unannounced")) == ([], [])
+    assert (heard(elsewhere), site.installation.sql("SELECT * FROM webhook_outbox")) == ([], [])
 
 
 def test_a_sleeper_and_an_expiry_are_announced_while_another_receiver_hangs(install, receiver):
@@ -263,11 +263,11 @@ def test_events_for_a_webhook_that_is_gone_are_dropped_in_the_end(site):
     routed(site)
     an_approval(site.admin)
     sql = site.installation.sql
-    sql("UPDATE unannounced SET at = now() - interval '2 h'")
+    sql("UPDATE webhook_outbox SET at = now() - interval '2 h'")
 
     def discard(webhooks, routed_s):
         site.wait_for(discard_unwanted(site.service.reports, webhooks, 3600, routed_s))
-        return sorted(name for (name,) in sql("SELECT webhook FROM unannounced"))
+        return sorted(name for (name,) in sql("SELECT webhook FROM webhook_outbox"))
 
     assert discard(["other"], 86_400) == ["", "$default"]
     assert discard([], 86_400) == ["$default"]

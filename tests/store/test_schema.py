@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor, wait
+
 import psycopg
 import pytest
 from psycopg.types.json import Jsonb
@@ -16,6 +18,25 @@ def test_a_database_is_migrated_once_and_never_by_an_earlier_release(new_databas
         connection.execute("UPDATE alembic_version SET version_num = '9999'")
     with pytest.raises(SchemaError, match="later release"):
         migrate(url)
+
+
+def test_a_database_is_not_migrated_under_a_serving_replica_of_the_first_release(new_database):
+    url = new_database(empty=True)
+    backups.load(url, FIXTURES / "1.0.0" / "database.dump")
+
+    with (
+        psycopg.connect(url, autocommit=True, application_name="fuseone") as replica,
+        ThreadPoolExecutor() as pool,
+    ):
+        replica.execute("INSERT INTO workers VALUES ('w', 'gate-1:8400', now(), '{}')")
+        migrating = pool.submit(migrate, url)
+        while wait([migrating], timeout=0.05).not_done:
+            replica.execute("UPDATE workers SET seen_at = now() WHERE id = 'w'")
+
+        with pytest.raises(SchemaError, match="serving from this database, at gate-1:8400"):
+            migrating.result()
+
+    assert migrate(url)
 
 
 def test_a_replica_of_the_first_release_can_commit_nothing_once_it_is_migrated(new_database):

@@ -33,7 +33,7 @@ BEGIN
     END IF;
 
     IF more ? 'events' THEN
-        INSERT INTO unannounced (run_id, seq, at)
+        INSERT INTO webhook_outbox (run_id, seq, at)
         SELECT * FROM jsonb_to_recordset(more -> 'events') AS (run_id text, seq integer, at timestamptz);
     END IF;
 
