@@ -4,13 +4,15 @@ import json
 import re
 from functools import cache
 from json.decoder import scanstring  # type: ignore[attr-defined]
-from typing import Any, TypeVar, get_args, get_type_hints
+from typing import Any, TypeVar, cast, get_args, get_type_hints
 
 import msgspec
 
+from fuseone.api.batch_body import read_batch
 from fuseone.gate.errors import BadRequestError, InvalidError
 from fuseone.gate.patterns import in_words
 from fuseone.gate.requests import Money
+from fuseone.service.runs.batches import Batch
 from fuseone.trail.money import to_micros
 from fuseone.trail.values import LENIENT, MAX_NESTING, STRICT, Json, MalformedError, nests_too_deep
 
@@ -26,6 +28,8 @@ _NEXT = re.compile(r'[ \t\r\n]*(?:,[ \t\r\n]*"|(\}))')
 
 def read_body(raw: bytes, kind: type[S]) -> S:
     try:
+        if kind is Batch and raw:
+            return cast(S, read_batch(raw.decode(), read_body))
         members = _members(raw.decode(), _json_fields(kind)) if raw else {}
     except RecursionError:
         raise _too_deep() from None

@@ -20,8 +20,8 @@ FastRequest = tuple[Route, list[str], Headers, bytes]  # with the path's paramet
 
 _HEAD = re.compile(
     rb"POST /v1/(?:conversations/turns|"
-    rb"runs/([\w.:-]{1,256})/(calls|turns)(?:/([\w.:-]{1,256})/(result|answer))?) HTTP/1\.1\r\n"
-    rb"((?:[\w-]{1,64}:[ -~]{0,1024}\r\n){1,32})\r\n"
+    rb"runs/([\w.:-]{1,256})/(calls|turns|batch)(?:/([\w.:-]{1,256})/(result|answer))?)"
+    rb" HTTP/1\.1\r\n((?:[\w-]{1,64}:[ -~]{0,1024}\r\n){1,32})\r\n"
 )
 _ROUTES = {  # by the words that follow the run's id, as `_HEAD` gives them
     (*(word.encode() for word in each.path.split("/")[4::2]), None, None)[:2]: each

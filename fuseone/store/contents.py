@@ -10,6 +10,8 @@ from fuseone.trail.seal import Step, read_step
 async def read_content(work: UnitOfWork, ref: str) -> bytes | None:
     """The plain text, or None where the item or its run's key is gone or damaged."""
     run, seq, field = split_ref(ref)
+    if (draft := work.drafts.get(run)) and seq > draft.base.seq:  # it is yet to be committed
+        return next((text for *place, text in draft.contents if place == [seq, field]), None)
     rows = await work.fetch(
         "SELECT ciphertext, key FROM contents JOIN runs ON id = run_id"
         " WHERE run_id = %s AND contents.seq = %s AND field = %s AND key IS NOT NULL",

@@ -4,7 +4,7 @@ from functools import partial
 
 from fuseone.api.route import on_run
 from fuseone.gate import requests
-from fuseone.service.runs import calls, lifecycle
+from fuseone.service.runs import batches, calls, lifecycle
 
 FAST_ROUTES = [
     on_run(
@@ -37,6 +37,15 @@ FAST_ROUTES = [
         calls.report_turn,
         "Report a turn's action and usage, or its provider's failure.",
         {"action": "call", "usage": {"input_tokens": 1180, "output_tokens": 64}},
+    ),
+    on_run(
+        "batch",
+        batches.answer_batch,
+        "Report results and then ask the next questions, in one request.",
+        {
+            "turn_results": {"t1": {"action": "call", "usage": {"input_tokens": 1180}}},
+            "calls": [{"id": "c1", "tool": "lookup_order", "arguments": {"order": "1042"}}],
+        },
     ),
 ]
 

@@ -17,15 +17,15 @@ from fuseone.service.callers import Caller
 from fuseone.service.conversations.catching_up import withhold
 from fuseone.service.conversations.messages import ProposedCall, TurnAnswer, TurnAnswerView
 from fuseone.service.conversations.places import Places, identity
-from fuseone.service.conversations.stages import Stage, commit_stages
 from fuseone.service.core import Service, visible_run, world_of
 from fuseone.service.runs.calls import (
-    counts_across_runs,
     describe_decision,
+    is_newly_unpriced,
     judge_call,
     warn_of_unpriced,
     world_for_deciding,
 )
+from fuseone.service.runs.together import Change, commit_together, takes_shares
 from fuseone.store.append.histories import Row, add_places
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.trail.kinds import ToolsOffered
@@ -52,6 +52,7 @@ class _Progress:
     malformed: dict[int, str] = field(default_factory=dict)
     superseded: bool = False
     newly_unpriced: bool = False
+    head: int = 0  # the run's length when `superseded` was worked out
 
     @property
     def all_allowed(self) -> bool:
@@ -70,11 +71,11 @@ async def answer_turn(
     if request.answer and request.position is None:
         raise InvalidError("invalid_request", "An `answer` needs its request's `position`.")
     began, answer, count = perf_counter(), _Answer(who, id, turn, request), len(request.calls)
-    stages = [Stage(partial(_record, answer))]
+    changes = [Change(partial(_record, answer))]
     for rank in range(3) if count > 1 else [2]:
-        stages += [Stage(partial(_decide, answer, n, rank), decides=True) for n in range(count)]
-    stages.append(Stage(partial(_remember, answer)))
-    progress = await commit_stages(service, who, id, stages, _Progress())
+        changes += [Change(partial(_decide, answer, n, rank), takes_shares) for n in range(count)]
+    changes.append(Change(partial(_remember, answer)))
+    progress = await commit_together(service, who, id, changes, _Progress())
     for decision in progress.decisions.values():
         service.meter.decided(decision.verdict, perf_counter() - began)
     if progress.newly_unpriced:
@@ -85,7 +86,7 @@ async def answer_turn(
 
 async def _record(answer: _Answer, work: UnitOfWork, progress: _Progress) -> _Progress:
     given, run = answer.given, await visible_run(work, answer.who, answer.run)
-    world, warned = await world_of(work, answer.who, run), "unpriced_model" in run.state.warnings
+    world = await world_of(work, answer.who, run)
     superseded = bool(given.calls) and await _is_superseded(answer, work, run)
     before = run.state.seq
     if given.result:
@@ -99,10 +100,7 @@ async def _record(answer: _Answer, work: UnitOfWork, progress: _Progress) -> _Pr
             digest = answer.places(work, run).of_name(f"tools {given.tools_digest}")
             await add_places(work, [Row(digest, run.state.id, step, "tools")])
     withhold(run, given.withheld, world)
-    unpriced = "unpriced_model" in run.state.warnings and not warned
-    return _Progress(
-        malformed=_malformed(given, run), superseded=superseded, newly_unpriced=unpriced
-    )
+    return _Progress({}, _malformed(given, run), superseded, is_newly_unpriced(run), run.base.seq)
 
 
 async def _is_superseded(answer: _Answer, work: UnitOfWork, run: Draft) -> bool:
@@ -168,7 +166,7 @@ async def _remember(answer: _Answer, work: UnitOfWork, progress: _Progress) -> _
     row = Row("", run.state.id, run.state.seq, "held", given.position, answer.turn, calls)
     places = answer.places(work, run, given.answer)
     # Where the calls took several commits, the request may have come again in between.
-    if released and counts_across_runs(work.latest) and await _is_superseded(answer, work, run):
+    if released and run.base.seq > progress.head and await _is_superseded(answer, work, run):
         withhold(run, [call.id for call in released], await world_of(work, answer.who, run))
         return replace(progress, superseded=True)
     if progress.all_allowed:

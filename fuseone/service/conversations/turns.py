@@ -14,9 +14,9 @@ from fuseone.gate.requests import AskCall, AskTurn, TurnEstimate
 from fuseone.service.callers import Caller
 from fuseone.service.conversations.joining import Joined, join_run
 from fuseone.service.conversations.messages import NextTurn, NextTurnView
-from fuseone.service.conversations.stages import Stage, commit_stages
 from fuseone.service.core import Service, visible_run
 from fuseone.service.runs.calls import describe_decision, judge_call, world_for_deciding
+from fuseone.service.runs.together import Change, commit_together, takes_shares
 from fuseone.store.append.histories import add_places
 from fuseone.store.append.unit_of_work import UnitOfWork
 
@@ -31,12 +31,12 @@ async def next_turn(service: Service, who: Caller, request: NextTurn) -> NextTur
     if len(request.contents) > len(request.history or ()):
         raise InvalidError("invalid_request", "`contents` has more items than `history`.")
     began = perf_counter()
-    stages = [Stage(partial(_ask_turn, who, request), decides=True)]
+    changes = [Change(partial(_ask_turn, who, request), takes_shares)]
     if request.history is not None:
-        stages.insert(0, Stage(partial(join_run, who, request)))
+        changes.insert(0, Change(partial(join_run, who, request)))
     view = NextTurnView(run=request.run, console=service.settings.public_url)
     line = request.run or request.session or request.id
-    view = (await commit_stages(service, who, line, stages, Joined(view))).view
+    view = (await commit_together(service, who, line, changes, Joined(view))).view
     if view.decision:
         service.meter.decided(view.decision.verdict, perf_counter() - began)
     return view

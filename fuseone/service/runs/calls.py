@@ -1,5 +1,6 @@
 """Asking about calls and turns, and reporting what became of them."""
 
+from functools import partial
 from time import perf_counter
 
 import structlog
@@ -12,15 +13,14 @@ from fuseone.gate.commands.memory import MEMORY_TOOLS
 from fuseone.gate.describe import describe_ruling
 from fuseone.gate.draft import Draft, World, split_ref
 from fuseone.gate.views import DecisionView, HeartbeatView, RunView
-from fuseone.policy.model import Policy
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service, visible_run, world_of
 from fuseone.service.process.batching import yield_to_batch
 from fuseone.service.runs.budgets import shared_budgets
-from fuseone.service.runs.lifecycle import apply
 from fuseone.service.runs.memory import answer_memory
 from fuseone.service.runs.subjects import index_subjects, inherit_subjects
 from fuseone.service.runs.telling import add_tells
+from fuseone.service.visibility import run_view
 from fuseone.store.append.lookups import claims_on
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.contents import read_content
@@ -33,26 +33,28 @@ async def ask(
 ) -> DecisionView:
     who.require("integrator")
     began = perf_counter()
-
-    async def operation(work: UnitOfWork) -> DecisionView:
-        run = await visible_run(work, who, id)
-        world = await world_for_deciding(work, who, run)
-        if isinstance(request, requests.AskTurn):
-            return await describe_decision(work, who, run, asking.ask_turn(run, request, world))
-        if request.tool in MEMORY_TOOLS:
-            ruling = await answer_memory(work, run, request, world)
-        elif request.key:
-            ruling = await _ask_with_key(work, run, request, request.key, world)
-        else:
-            judged = await judge_call(work, run, request, world)
-            await yield_to_batch()
-            ruling = asking.seal_call(run, request, judged, world)
-        index_subjects(work, run, request.subjects)
-        return await describe_decision(work, who, run, ruling)
-
-    view = await service.ledger.change(id, who.id, operation)
+    view = await service.ledger.change(id, who.id, partial(decide, who, id, request))
     service.meter.decided(view.verdict, perf_counter() - began)
     return view
+
+
+async def decide(
+    who: Caller, id: str, request: requests.AskCall | requests.AskTurn, work: UnitOfWork
+) -> DecisionView:
+    run = await visible_run(work, who, id)
+    world = await world_for_deciding(work, who, run)
+    if isinstance(request, requests.AskTurn):
+        return await describe_decision(work, who, run, asking.ask_turn(run, request, world))
+    if request.tool in MEMORY_TOOLS:
+        ruling = await answer_memory(work, run, request, world)
+    elif request.key:
+        ruling = await _ask_with_key(work, run, request, request.key, world)
+    else:
+        judged = await judge_call(work, run, request, world)
+        await yield_to_batch()
+        ruling = asking.seal_call(run, request, judged, world)
+    index_subjects(work, run, request.subjects)
+    return await describe_decision(work, who, run, ruling)
 
 
 async def world_for_deciding(work: UnitOfWork, who: Caller, run: Draft) -> World:
@@ -70,11 +72,6 @@ async def judge_call(
     if isinstance(prepared, Ruling):
         return prepared
     return prepared.judge(await work.counts(prepared.shares) if prepared.shares else ())
-
-
-def counts_across_runs(policy: Policy) -> bool:
-    """Whether decisions read totals that are kept outside their runs."""
-    return policy.has_budgets or bool(policy.limits)
 
 
 async def _ask_with_key(
@@ -128,26 +125,43 @@ async def _hand_back(
 async def report_call(
     service: Service, who: Caller, id: str, call: str, request: requests.CallResult
 ) -> RunView:
-    def command(run: Draft, world: World) -> None:
-        reporting.report_call(run, call, request, world)
-
-    return await apply(service, who, ("integrator",), id, command, request.subjects)
+    who.require("integrator")
+    return await service.ledger.change(id, who.id, partial(record, who, id, call, request))
 
 
 async def report_turn(
     service: Service, who: Caller, id: str, turn: str, request: requests.TurnResult
 ) -> RunView:
-    warned = True
+    who.require("integrator")
 
-    def command(run: Draft, world: World) -> None:
-        nonlocal warned
-        warned = "unpriced_model" in run.state.warnings
-        reporting.report_turn(run, turn, request, world)
+    async def operation(work: UnitOfWork) -> tuple[RunView, bool]:
+        return await record(who, id, turn, request, work), is_newly_unpriced(work.drafts[id])
 
-    view = await apply(service, who, ("integrator",), id, command)
-    if "unpriced_model" in view.warnings and not warned:
+    view, unpriced = await service.ledger.change(id, who.id, operation)
+    if unpriced:
         warn_of_unpriced(id)
     return view
+
+
+async def record(
+    who: Caller,
+    id: str,
+    question: str,
+    result: requests.CallResult | requests.TurnResult,
+    work: UnitOfWork,
+) -> RunView:
+    run = await visible_run(work, who, id, "integrator")
+    world = await world_of(work, who, run)
+    if isinstance(result, requests.TurnResult):
+        reporting.report_turn(run, question, result, world)
+    else:
+        reporting.report_call(run, question, result, world)
+        index_subjects(work, run, result.subjects)
+    return run_view(who, run, world)
+
+
+def is_newly_unpriced(run: Draft) -> bool:
+    return "unpriced_model" in run.state.warnings and "unpriced_model" not in run.base.warnings
 
 
 def warn_of_unpriced(run: str) -> None:
