@@ -86,7 +86,7 @@ async def _targets(visit: Visit) -> list[tuple[str, str]]:
     if not visit.who.has("admin"):
         return []
     service, latest = visit.service, visit.service.ledger.latest
-    policies = [latest, *await halts.policies_in_use(service.reports, service.ledger.policies)]
+    policies = [policy async for policy in halts.policies_in_use(service)]
     named = {("agent", name) for policy in policies for name in policy.agents}
     named |= {("tool", name) for policy in policies for name in policy.tools if not is_glob(name)}
     targets = [("", "Choose…"), ("everything", "Everything")]

@@ -31,7 +31,7 @@ class Authenticator:
         self._buckets: dict[str | None, tuple[float, float]] = {}  # token -> requests left, when
 
     async def authenticate(self, token: bytes) -> Caller:
-        who, epoch = self._callers.get(token), self._ledger.installation.seq
+        who, epoch = self._callers.get(token), self._ledger.epoch
         if who is None or who.epoch != epoch:
             who = self._callers[token] = await self._load(hash_token(token), epoch)
         if who.expires_ms and who.expires_ms <= time() * 1000:
@@ -68,5 +68,5 @@ class Authenticator:
 
 async def confirm(work: UnitOfWork, who: Caller) -> None:
     """The work will commit under its own epoch, so the token must be good in that one."""
-    if who.token and who.epoch != work.installation.seq and not await is_unrevoked(work, who.token):
+    if who.token and who.epoch != work.epoch and not await is_unrevoked(work, who.token):
         raise refused()

@@ -148,7 +148,7 @@ async def _open(work: UnitOfWork, chain: Draft, who: Caller, method: Method) -> 
 
 async def caller_of(service: Service, secret: str) -> Caller:
     """Never cached, so a session that ends on one replica has ended on all."""
-    epoch = service.ledger.installation.seq
+    epoch = service.ledger.epoch
     for row, name, agents, own_runs in await access.live_sessions(
         service.reports, hash_token(secret.encode())
     ):

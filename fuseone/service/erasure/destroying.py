@@ -23,7 +23,7 @@ from fuseone.trail.values import Json
 
 T = TypeVar("T")
 
-# The Gate waits for a run that is locked, and so do the requests committed together with its.
+# A run's requests wait for as long as its batch has it locked.
 RUNS_A_BATCH = 20
 
 

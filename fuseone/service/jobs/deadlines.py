@@ -1,6 +1,7 @@
 """Acts on whatever has come due: calls and turns with no result, approvals, sleeping runs."""
 
 import asyncio
+from contextlib import suppress
 from functools import partial
 from itertools import groupby
 from time import monotonic, time
@@ -17,6 +18,7 @@ from fuseone.trail.acts import SERVICE
 
 BATCH = 200
 SET_ASIDE_S = 60
+SLOW_S = 1
 
 
 async def run(service: Service) -> None:
@@ -24,22 +26,23 @@ async def run(service: Service) -> None:
 
 
 async def expire_due(service: Service, set_aside: dict[str, float]) -> bool:
-    """A run whose stored state is damaged is set aside for a while, to hold up no other."""
+    """A run is set aside while it is worked on, or if it is damaged, to hold up no other."""
     for id in [id for id, until in set_aside.items() if until < monotonic()]:
         del set_aside[id]
     rows = await due_facts(service.database, int(time() * 1000), set_aside, BATCH)
 
     async def attempt(id: str, keys: list[str]) -> None:
+        set_aside[id] = monotonic() + SET_ASIDE_S
         try:
-            await expire_run(service, id, keys)
-        except UnavailableError:
-            pass  # tried again at the next look
+            with suppress(UnavailableError):  # tried again at the next look
+                await expire_run(service, id, keys)
+            set_aside.pop(id, None)
         except Exception as error:
-            set_aside[id] = monotonic() + SET_ASIDE_S
             log_crash("deadline_failed", error, run=id)
 
     by_run = groupby(sorted(rows), key=lambda row: row.run)
-    await asyncio.gather(*[attempt(id, [row.key for row in due]) for id, due in by_run])
+    if tasks := [asyncio.create_task(attempt(id, [row.key for row in due])) for id, due in by_run]:
+        await asyncio.wait(tasks, timeout=SLOW_S)
     return len(rows) == BATCH
 
 

@@ -1,5 +1,7 @@
 """An admin's halt of a tool, an agent or everything. It binds running runs at once."""
 
+from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import Literal
 
 from msgspec import Struct
@@ -12,8 +14,6 @@ from fuseone.service.callers import Caller
 from fuseone.service.core import Service
 from fuseone.service.visibility import visible_halts
 from fuseone.store.append.unit_of_work import UnitOfWork
-from fuseone.store.database import Source
-from fuseone.store.policies import PolicyCache
 from fuseone.store.queries.runs import policies_of_open_runs
 from fuseone.trail import acts
 
@@ -50,10 +50,10 @@ async def set_halt(service: Service, who: Caller, request: NewHalt) -> HaltView:
     scope, name = request.scope, request.name
     if (scope == "everything") != (name is None):
         raise InvalidError("invalid_halt", "Give `name` for a tool or an agent, and not otherwise.")
+    if name:
+        await _require_known(service, scope, name)
 
     async def operation(work: UnitOfWork, chain: Draft) -> HaltView:
-        if name:
-            await _require_known(work, scope, name)
         for step, halt in chain.state.halts.items():
             if (halt.scope, halt.name) == (scope, name):
                 return HaltView(str(step), scope, name)
@@ -63,18 +63,25 @@ async def set_halt(service: Service, who: Caller, request: NewHalt) -> HaltView:
     return await service.act(who, operation)
 
 
-async def policies_in_use(source: Source, cache: PolicyCache) -> list[Policy]:
-    return [await cache.get(digest) for digest in await policies_of_open_runs(source)]
+async def policies_in_use(service: Service) -> AsyncIterator[Policy]:
+    """Today's, then those of open runs. One whose stored text is damaged decides nothing."""
+    await service.ledger.refresh()
+    yield service.ledger.latest
+    for digest in await policies_of_open_runs(service.database):
+        with suppress(KeyError):
+            yield await service.ledger.policies.get(digest)
 
 
-async def _require_known(work: UnitOfWork, scope: Scope, name: str) -> None:
-    """A misspelt halt would stop nothing. Open runs may still be under earlier policies."""
-    policies = [work.latest, *await policies_in_use(work, work.ledger.policies)]
-    declared = [policy.tools if scope == "tool" else policy.agents for policy in policies]
-    if not any(name in each for each in declared):
-        valid = sorted({known for each in declared for known in each})
-        detail = f"No policy in use has the {scope} {name}. They have: {', '.join(valid)}."
-        raise InvalidError(f"unknown_{scope}", detail, valid=valid)
+async def _require_known(service: Service, scope: Scope, name: str) -> None:
+    """A misspelt halt would stop nothing."""
+    known: set[str] = set()
+    async for policy in policies_in_use(service):
+        declared = policy.tools if scope == "tool" else policy.agents
+        if name in declared:
+            return
+        known.update(declared)
+    detail = f"No policy in use has the {scope} {name}. They have: {', '.join(sorted(known))}."
+    raise InvalidError(f"unknown_{scope}", detail, valid=sorted(known))
 
 
 async def lift_halt(service: Service, who: Caller, id: str) -> HaltList:

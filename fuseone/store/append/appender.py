@@ -6,19 +6,11 @@ from time import monotonic
 
 import psycopg
 
-from fuseone.store.append.batch import append
+from fuseone.store.append.batch import pack
+from fuseone.store.append.channel import Channel
 from fuseone.store.append.loader import settle
 from fuseone.store.append.unit_of_work import UnitOfWork
-from fuseone.store.database import (
-    OUTAGES,
-    TRUSTED_FOR_S,
-    Cursor,
-    connect,
-    cut_off,
-    cut_off_if_silent,
-    outage,
-    ping,
-)
+from fuseone.store.database import OUTAGES, TRUSTED_FOR_S, cut_off, outage
 
 MAX_BATCH = 256
 
@@ -39,11 +31,15 @@ class Appender:
         self._loop = asyncio.get_running_loop()
         self._queue: deque[_Waiting] = deque()
         self._writer: asyncio.Task[None] | None = None
-        self._cursor: Cursor | None = None  # kept, since it remembers how to send a batch
+        self._channel: Channel | None = None
         self._used_at = 0.0
+        self.is_crowded = False  # whether the last batch had more than one request
 
     def submit(self, work: UnitOfWork) -> asyncio.Future[bool]:
-        """True once the commit is durable; False, with nothing written, if it was stale."""
+        """True once the commit is durable; False, with nothing written, if it was stale.
+
+        It raises LockNotAvailable, with nothing written, if its batch met a row that is locked.
+        """
         done = self._loop.create_future()
         self._queue.append((work, done))
         if self._writer is None:
@@ -53,18 +49,19 @@ class Appender:
     async def close(self) -> None:
         """Every request has been answered or given up by now, so nothing is waited for."""
         if self._writer:
-            if self._cursor:
-                cut_off(self._cursor.connection)
+            if self._channel:
+                cut_off(self._channel.connection)
             await asyncio.wait([self._writer], timeout=1)
-        await self._disconnect()
+        self._disconnect()
 
     async def _write_all(self) -> None:
         while self._queue:
             batch = self._gather()
+            self.is_crowded = len(batch) > 1
             try:
                 await self._write(await self._connected(), batch)
             except Exception as error:
-                await self._disconnect()
+                self._disconnect()
                 # Those in the queue would only wait for the same failure in turn.
                 failed, self._queue = [*batch, *self._queue], deque()
                 for _, done in failed:
@@ -86,40 +83,45 @@ class Appender:
         self._queue.extendleft(reversed(later))
         return batch
 
-    async def _write(self, cursor: Cursor, batch: list[_Waiting]) -> None:
+    async def _write(self, channel: Channel, batch: list[_Waiting]) -> None:
         while batch:
             try:
-                with cut_off_if_silent(cursor.connection):
-                    stale = await append(cursor, [work for work, _ in batch])
+                answer = await channel.commit(*pack([work for work, _ in batch]))
+            except psycopg.errors.LockNotAvailable as error:
+                for _, done in batch:
+                    settle(done, error)
+                return
             except (*RACES, *_BAD_ROWS) as error:
-                await self._isolate(cursor, batch, error)
+                await self._isolate(channel, batch, error)
                 return
             self._used_at = monotonic()
+            stale = set(map(int, answer.strip(b"{}").split(b","))) if answer else ()
             for position, (_, done) in enumerate(batch):
                 if not stale or position in stale:
                     settle(done, not stale)
             batch = [each for n, each in enumerate(batch) if n not in stale] if stale else []
 
-    async def _isolate(self, cursor: Cursor, batch: list[_Waiting], error: Exception) -> None:
+    async def _isolate(self, channel: Channel, batch: list[_Waiting], error: Exception) -> None:
         """One request's bad row must not fail its neighbours."""
         if len(batch) == 1:
             settle(batch[0][1], False if isinstance(error, RACES) else error)
         else:
-            await self._write(cursor, batch[: len(batch) // 2])
-            await self._write(cursor, batch[len(batch) // 2 :])
+            await self._write(channel, batch[: len(batch) // 2])
+            await self._write(channel, batch[len(batch) // 2 :])
 
-    async def _connected(self) -> Cursor:
+    async def _connected(self) -> Channel:
         """A write is never sent twice, so a connection that has lain idle is tried first."""
-        if self._cursor and monotonic() - self._used_at > TRUSTED_FOR_S:
+        channel = self._channel
+        if channel and (channel.is_broken or monotonic() - self._used_at > TRUSTED_FOR_S):
             try:
-                await ping(self._cursor.connection)
+                await channel.ping()
             except OUTAGES:
-                await self._disconnect()
-        if self._cursor is None:
-            self._cursor = (await connect(self._url)).cursor()
-        return self._cursor
+                self._disconnect()
+        if self._channel is None:
+            self._channel = await Channel.open(self._url)
+        return self._channel
 
-    async def _disconnect(self) -> None:
-        cursor, self._cursor = self._cursor, None
-        if cursor:
-            await cursor.connection.close()
+    def _disconnect(self) -> None:
+        channel, self._channel = self._channel, None
+        if channel:
+            channel.close()

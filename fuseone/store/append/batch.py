@@ -4,21 +4,22 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
-from psycopg.types.json import Jsonb
 
 from fuseone.gate.draft import Draft
 from fuseone.gate.fold import TallyKey
 from fuseone.store import mirrors
 from fuseone.store.append.unit_of_work import UnitOfWork
-from fuseone.store.database import Cursor
 from fuseone.trail.events import EVENTS
 from fuseone.trail.kinds import GateDecided
 from fuseone.trail.seal import to_time
 
 Rows = list[tuple[Any, ...]]
 
-_CALL = b"SELECT commit_batch(%t, %b)"
-_CALL_WITH_SHARES = b"SELECT commit_limited_batch(%t, %b)"
+# It writes all the requests' steps and gives null, or none and gives the stale ones' positions.
+COMMIT = b"""
+    SELECT CASE WHEN $1::jsonb ? 'shares'
+        THEN commit_limited_batch($1, $2::bytea) ELSE commit_batch($1, $2) END
+"""
 _encode = msgspec.json.Encoder().encode
 
 
@@ -45,7 +46,7 @@ class _Batch:
         self.tallies: dict[TallyKey, int] = {}
 
     def add(self, request: int, work: UnitOfWork) -> None:
-        lists, epoch = self.lists, work.installation.seq
+        lists, epoch = self.lists, work.epoch
         for id, draft in work.drafts.items():
             lists.reads.append((request, id, draft.base.seal if draft.base.seq else None, epoch))
             for key in draft.facts.assumed:
@@ -111,21 +112,11 @@ class _Batch:
     def _add_rare(self, name: str, row: object) -> None:
         self.lists.more.setdefault(name, []).append(row)
 
-    def parameters(self) -> tuple[Jsonb, bytearray]:
-        self.lists.amounts = [(*key, amount) for key, amount in self.tallies.items() if amount]
-        return Jsonb(self.lists, _encode), self.bulk
 
-
-async def append(cursor: Cursor, works: Sequence[UnitOfWork]) -> set[int]:
-    """Writes all their steps, or none and returns the positions of those that are stale.
-
-    No two of them may have read the same run. Outside a transaction, what was written is
-    durable on return.
-    """
+def pack(works: Sequence[UnitOfWork]) -> tuple[bytes, bytes]:
+    """The parameters of `COMMIT`. No two of the works may have read the same run."""
     batch = _Batch()
     for request, work in enumerate(works):
         batch.add(request, work)
-    call = _CALL_WITH_SHARES if batch.lists.shares else _CALL
-    await cursor.execute(call, batch.parameters(), prepare=True, binary=True)
-    [(stale,)] = await cursor.fetchall()
-    return set(stale or ())
+    batch.lists.amounts = [(*key, amount) for key, amount in batch.tallies.items() if amount]
+    return _encode(batch.lists), bytes(batch.bulk)

@@ -5,19 +5,26 @@ in Postgres that all that it read still holds. If not, nothing is written and it
 """
 
 import asyncio
+from collections import deque
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext, suppress
 from itertools import islice
 from time import monotonic
 from typing import Generic, TypeVar
+
+from psycopg import AsyncRawCursor
+from psycopg.errors import LockNotAvailable
 
 from fuseone.gate.errors import ProblemError, UnavailableError
 from fuseone.gate.state import NotLoadedError
 from fuseone.store import mirrors
 from fuseone.store.append.appender import RACES, Appender
-from fuseone.store.append.batch import append
+from fuseone.store.append.batch import COMMIT, pack
+from fuseone.store.append.loader import Loader
 from fuseone.store.append.unit_of_work import EpochMovedError, LedgerReader, RunSnapshot, UnitOfWork
 from fuseone.store.database import Connection, Database, cut_off_if_silent, fetch
 from fuseone.store.keys import Keys
+from fuseone.trail.acts import INSTALLATION
 
 T = TypeVar("T")
 Operation = Callable[[UnitOfWork], Awaitable[T]]
@@ -27,20 +34,40 @@ CACHED_FACTS = 16  # of each run
 LARGE_BYTES = 256 * 1024  # content past this is committed apart, so that it holds up no batch
 OPTIMISTIC_TRIES = 2
 PATIENCE_S = 10
+PAUSE_S = 0.2  # between tries for a lock that another session holds
+MAX_IN_LINE = 500  # requests that wait for one run or family
+READS_WHILE_SHARED = 16  # changes that read a run first, after another process has written to it
+
+_INSTALLATION = """
+    SELECT state, epoch.seq,
+        EXISTS (SELECT FROM notable WHERE run_id = id AND seq > %s AND kind ^@ 'erasure_')
+    FROM runs, epoch WHERE id = '$installation' AND (seal <> %s OR epoch.seq <> %s)
+"""
 
 
 class _AgainError(Exception):
     """The attempt must be repeated on fresh data. Raising it rolls a transaction back."""
 
 
+class _BlockedError(Exception):
+    """Another session has held a lock for longer than a commit takes."""
+
+
 class _Request(Generic[T]):
-    __slots__ = ("actor", "conflicts", "operation", "wanted")
+    __slots__ = ("actor", "conflicts", "is_blocked", "operation", "wanted")
 
     def __init__(self, actor: str, operation: Operation[T], trust_cache: bool) -> None:
         self.actor = actor
         self.operation = operation
         self.wanted: dict[str, set[str]] | None = None if trust_cache else {}
         self.conflicts = 0
+        self.is_blocked = False  # it has waited in vain for a lock
+
+
+def _too_busy() -> UnavailableError:
+    return UnavailableError(
+        "overloaded", "The run is too busy, or its rows are locked. Send the same request again."
+    )
 
 
 class Ledger(LedgerReader):
@@ -48,20 +75,26 @@ class Ledger(LedgerReader):
         super().__init__(database, keys)
         self.appender = Appender(database.url)
         self._loop = asyncio.get_running_loop()
-        self._turns: dict[str, asyncio.Future[None]] = {}
+        self._lines: dict[str, deque[asyncio.Future[None]]] = {}  # those behind the one at work
+        self._refresher = Loader[None, None](self._read_installation)
+        # Requests that wait for locks may hold only some of the pool's connections.
+        self._on_installation = asyncio.Lock()
+        self._on_runs = asyncio.Semaphore(3)
+        self._blocked = asyncio.Semaphore(2)
 
-    async def refresh(self) -> None:
+    def refresh(self) -> Awaitable[None]:
         """Catches up with the installation's chain: its policy, halts and tokens."""
-        rows = await self.database.fetch(
-            "SELECT state FROM runs WHERE id = '$installation' AND seal <> %s",
-            [self.installation.seal],
-        )
-        if rows:
-            state = mirrors.decode_state(rows[0][0])
+        return self._refresher.submit(None)
+
+    async def _read_installation(self, _: object) -> None:
+        known = [self.installation.seq, self.installation.seal, self.epoch]
+        for stored, epoch, has_erased in await self.database.fetch(_INSTALLATION, known):
+            state = mirrors.decode_state(stored)
             self.latest = await self.policies.get(state.policy)
-            self.installation = state
-            self.cache.clear()  # an erasure moves that chain, and its keys must not linger here
-            self.contents.clear()
+            self.installation, self.epoch = state, epoch
+            if has_erased:  # neither keys nor content may linger here
+                self.cache.clear()
+                self.contents.clear()
 
     async def change(self, run: str, actor: str, operation: Operation[T]) -> T:
         """Runs the operation until its steps commit. They are durable on return.
@@ -69,18 +102,35 @@ class Ledger(LedgerReader):
         It may run more than once, so it must do nothing but through its `UnitOfWork`. Operations on
         one run, or one family, take turns here, since all but one of them would be refused.
         """
-        line = self._family_of(run)
-        before, mine = self._turns.get(line), self._loop.create_future()
-        self._turns[line] = mine
+        family, give_up_at = self._family_of(run), monotonic() + PATIENCE_S
+        if family in self._lines:
+            await self._wait_in_line(family)
+        else:
+            self._lines[family] = deque()
         try:
-            give_up_at = monotonic() + PATIENCE_S
-            if before:
-                await asyncio.shield(before)
             return await self._persist(_Request(actor, operation, True), give_up_at, False)
         finally:
-            mine.set_result(None)
-            if self._turns.get(line) is mine:
-                del self._turns[line]
+            self._call_next(family)
+
+    async def _wait_in_line(self, family: str) -> None:
+        if len(self._lines[family]) >= MAX_IN_LINE:
+            raise _too_busy()
+        turn = self._loop.create_future()
+        self._lines[family].append(turn)
+        try:
+            await turn
+        except asyncio.CancelledError:
+            if not turn.cancelled():
+                self._call_next(family)
+            raise
+
+    def _call_next(self, family: str) -> None:
+        line = self._lines[family]
+        while line:
+            if not (turn := line.popleft()).cancelled():
+                turn.set_result(None)
+                return
+        del self._lines[family]
 
     async def read(self, operation: Operation[T]) -> T:
         """Runs an operation that seals nothing, on what the database holds now."""
@@ -102,23 +152,36 @@ class Ledger(LedgerReader):
             try:
                 # A process that keeps losing the race for a run takes its lock instead.
                 if locking or request.conflicts >= OPTIMISTIC_TRIES:
-                    return await self._attempt_locked(request)
+                    return await self._attempt_locked(request, give_up_at)
                 return await self._attempt(request, None)
             except _AgainError:
                 continue
             except EpochMovedError:
+                request.conflicts = 0
                 await self.refresh()
-        raise UnavailableError("overloaded", "The run is too busy. Send the same request again.")
+            except _BlockedError:
+                request.is_blocked = True
+                await asyncio.sleep(PAUSE_S)
+        raise _too_busy()
 
-    async def _attempt_locked(self, request: _Request[T]) -> T:
-        async with self.database.connection() as connection:
-            try:
-                with cut_off_if_silent(connection):
-                    async with connection.transaction():
-                        await _lock(connection, list(request.wanted or ()))
-                        return await self._attempt(request, connection)
-            except RACES:
-                raise _AgainError from None
+    async def _attempt_locked(self, request: _Request[T], give_up_at: float) -> T:
+        runs = list(request.wanted or ())
+        async with (
+            self._blocked if request.is_blocked else nullcontext(),
+            self._on_installation if INSTALLATION in runs else self._on_runs,
+        ):
+            if monotonic() > give_up_at:
+                raise _AgainError
+            async with self.database.connection() as connection:
+                try:
+                    with cut_off_if_silent(connection):
+                        async with connection.transaction():
+                            await _lock(connection, runs)
+                            return await self._attempt(request, connection)
+                except RACES:
+                    raise _AgainError from None
+                except LockNotAvailable:
+                    raise _BlockedError from None
 
     async def _attempt(self, request: _Request[T], connection: Connection | None) -> T:
         work = UnitOfWork(self, request.actor, request.wanted, connection)
@@ -131,30 +194,29 @@ class Ledger(LedgerReader):
         if not work.seals_anything:
             if not work.is_certain:
                 raise self._again(request, work)
-        elif not await self._append(work):
+        elif not await self._append(request, work):
             request.conflicts += 1
             # With no run to load, the next attempt would not see the epoch.
             if not any(draft.base.seq for draft in work.drafts.values()):
                 await self.refresh()
             raise self._again(request, work)
         if request.actor:
-            self._remember(work, request.conflicts > 0)
+            self._remember(work)
         return answer
 
-    def _append(self, work: UnitOfWork) -> Awaitable[bool]:
-        if work.connection or work.content_bytes > LARGE_BYTES:
-            return self._append_alone(work)
-        return self.appender.submit(work)
-
-    async def _append_alone(self, work: UnitOfWork) -> bool:
+    async def _append(self, request: _Request[T], work: UnitOfWork) -> bool:
         if work.connection:
-            return not await append(work.connection.cursor(), [work])
-        async with self.database.connection() as connection:
-            try:
-                with cut_off_if_silent(connection):
-                    return not await append(connection.cursor(), [work])
-            except RACES:
-                return False
+            return await _commit(work.connection, work)
+        if work.content_bytes > LARGE_BYTES:
+            async with self.database.connection() as connection:
+                with suppress(LockNotAvailable, *RACES), cut_off_if_silent(connection):
+                    return await _commit(connection, work)
+            return False
+        try:
+            return await self.appender.submit(work)
+        except LockNotAvailable:
+            request.conflicts = OPTIMISTIC_TRIES  # alone, it will wait only if the lock is its own
+            return False
 
     def _again(self, request: _Request[T], work: UnitOfWork) -> _AgainError:
         request.wanted = request.wanted or {}
@@ -162,7 +224,7 @@ class Ledger(LedgerReader):
             request.wanted.setdefault(id, set()).update(draft.facts.asked)
         return _AgainError()
 
-    def _remember(self, work: UnitOfWork, contested: bool) -> None:
+    def _remember(self, work: UnitOfWork) -> None:
         for id, draft in work.drafts.items():
             if draft.state.erased or not draft.state.seq:
                 self.cache.pop(id, None)
@@ -174,15 +236,25 @@ class Ledger(LedgerReader):
             if len(facts) > CACHED_FACTS:
                 facts = dict(islice(facts.items(), len(facts) - CACHED_FACTS // 2, None))
             before = self.cache.pop(id, None)  # so that it goes to the end
-            shared = contested or (before is not None and before.shared)
+            shared = before.shared and before.shared - 1 if before else 0
+            if before and before.state.seq != draft.base.seq:
+                shared = READS_WHILE_SHARED
             self.cache[id] = RunSnapshot(draft.state, work.key_of(id), facts, shared)
         while len(self.cache) > CACHED_RUNS:
             self.cache.popitem(last=False)
 
 
+async def _commit(connection: Connection, work: UnitOfWork) -> bool:
+    batch, bulk = pack([work])
+    cursor = await AsyncRawCursor(connection).execute(COMMIT, (batch.decode(), bulk))
+    return await cursor.fetchone() == (None,)
+
+
 async def _lock(connection: Connection, runs: list[str]) -> None:
     # A process that stops while it holds these locks must not hold them for ever.
-    await connection.execute("SET LOCAL idle_in_transaction_session_timeout = '10s'")
+    await connection.execute(
+        "SET LOCAL idle_in_transaction_session_timeout = '10s'; SET LOCAL lock_timeout = '100ms'"
+    )
     await fetch(
         connection, "SELECT FROM runs WHERE id = ANY(%s) ORDER BY id FOR NO KEY UPDATE", [runs]
     )

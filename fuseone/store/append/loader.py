@@ -13,7 +13,7 @@ W = TypeVar("W")
 Wanted = Mapping[str, Collection[str]]  # run -> the keys of the facts to load with it
 
 _LOAD = """
-    SELECT (SELECT seq FROM runs WHERE id = '$installation'), run, NULL, state, key
+    SELECT (SELECT seq FROM epoch), run, NULL, state, key
     FROM unnest(string_to_array(%s, ' ')) AS run,
         LATERAL (SELECT state, key FROM runs WHERE id = run OFFSET 0) AS found
     UNION ALL

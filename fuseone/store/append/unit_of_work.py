@@ -44,7 +44,7 @@ class RunSnapshot(Struct):
     state: RunState
     key: RunKey | None
     facts: dict[str, Fact | None]
-    shared: bool = False  # another process writes to it too, so it is cheaper to read than to guess
+    shared: int = 0  # while another process writes to it too, it is cheaper to read than to guess
     contents: dict[str, StoredContent | None] | None = None  # those loaded with it
 
 
@@ -58,7 +58,7 @@ def _contents_wanted(run: str, keys: Collection[str], facts: dict[str, Fact | No
 
 
 class EpochMovedError(Exception):
-    """The installation's chain has grown since this process read it."""
+    """The installation's chain has a step that bears on decisions, and this process lacks it."""
 
 
 class LedgerReader:
@@ -74,6 +74,7 @@ class LedgerReader:
         self.cache: OrderedDict[str, RunSnapshot] = OrderedDict()
         self.contents = ContentCache(max_bytes=16 * 2**20)
         self.installation = RunState(INSTALLATION)
+        self.epoch = 0  # the last step of that chain that can bear on a decision
         self.latest = NO_POLICY
 
 
@@ -82,6 +83,7 @@ class UnitOfWork:
         "actor",
         "connection",
         "drafts",
+        "epoch",
         "fresh",
         "installation",
         "known",
@@ -106,6 +108,7 @@ class UnitOfWork:
         self.wanted = wanted
         self.connection = connection  # given where the work runs in a transaction of its own
         self.installation = ledger.installation
+        self.epoch = ledger.epoch
         self.latest = ledger.latest
         self.now_ms = time_ns() // 1_000_000
         self.fresh = True  # whether all that it read came from the database
@@ -175,7 +178,7 @@ class UnitOfWork:
         rows = await (
             load(self.connection, [wanted]) if self.connection else ledger.loader.submit(wanted)
         )
-        if rows.epoch not in (None, self.installation.seq):
+        if rows.epoch not in (None, self.epoch):
             raise EpochMovedError
         for id, keys in wanted.items():
             self.known[id] = None
@@ -233,9 +236,7 @@ class UnitOfWork:
 
     async def check_epoch(self) -> None:
         """For an answer that rests on the installation's chain alone and seals nothing."""
-        if await self.fetch("SELECT seq FROM runs WHERE id = '$installation'") != [
-            (self.installation.seq,)
-        ]:
+        if await self.fetch("SELECT seq FROM epoch") != [(self.epoch,)]:
             raise EpochMovedError
 
     @property

@@ -53,7 +53,7 @@ CREATE TYPE share_change AS (
 CREATE FUNCTION commit_limited_batch(batch jsonb, bulk bytea) RETURNS integer[] LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET jit = off SET enable_seqscan = off
 SET enable_hashjoin = off SET enable_mergejoin = off SET enable_bitmapscan = off
-SET enable_memoize = off
+SET enable_memoize = off SET lock_timeout = '100ms'
 AS $$
 DECLARE
     changes share_change[] := ARRAY(
@@ -61,10 +61,7 @@ DECLARE
     );
     stale integer[];
 BEGIN
-    -- Runs, then counters, then budgets, each in order, so that batches cannot deadlock.
-    PERFORM FROM runs WHERE id = ANY (ARRAY(SELECT jsonb_array_elements(batch -> 'reads') ->> 1))
-    ORDER BY id FOR NO KEY UPDATE;
-
+    -- Counters come before budgets, each in order, so that batches cannot deadlock.
     INSERT INTO limit_counters
     SELECT counter, coalesce(max(start_ms), 0), 0 FROM unnest(changes) GROUP BY counter ORDER BY counter
     ON CONFLICT (counter) DO UPDATE SET total = 0 WHERE false; -- locks the row, and leaves it
