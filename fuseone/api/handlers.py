@@ -12,7 +12,8 @@ from litestar.types import Receive
 from msgspec.structs import replace
 
 from fuseone.api.bodies import convert, read_body
-from fuseone.api.intake import Intake
+from fuseone.api.intake import SMALL_BYTES, Intake, require_unencoded
+from fuseone.api.offloading import ON_THE_LOOP_US, WORST_BYTES_PER_US, in_helper
 from fuseone.api.route import Route
 from fuseone.api.routes import all_routes
 from fuseone.gate.errors import UnavailableError
@@ -20,6 +21,7 @@ from fuseone.service.access.authentication import refused
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
 from fuseone.service.process.batching import yield_to_batch
+from fuseone.trail.effort import UNLIMITED, TooHeavyError, allowance_us, spend_on_parsing
 
 Headers = Mapping[bytes, bytes]  # by their names in lower case
 
@@ -79,21 +81,42 @@ class Api:
                 service.pacer.gate_requests += 1
             elif route.lane:
                 await service.pacer.admit(route.lane, who.id)
-            arguments: list[Any] = [service, who, *parameters]
+            arguments: list[Any] = [*parameters]
             if route.query:
                 pairs = parse_qsl(query.decode("latin-1"))
                 arguments.append(convert(dict(pairs), route.query, from_text=True))
             if route.body is None:
-                return await route.operation(*arguments)
-            if not isinstance(body, bytes):
-                size = int(headers.get(b"content-length", 0))
-                async with self._intake.receiving(who.id, size, body, route.body) as request:
-                    return await route.operation(*arguments, request)
-            request = read_body(body, route.body)
-            await yield_to_batch()
-            return await route.operation(*arguments, request)
+                return await route.operation(service, who, *arguments)
+            if b"content-encoding" in headers:
+                require_unencoded(headers[b"content-encoding"])
+            if isinstance(body, bytes):
+                return await self._with_small_body(route, who, arguments, body)
+            size = int(headers.get(b"content-length", 0))
+            async with self._intake.receiving(who.id, size, body) as chunks:
+                if (size := sum(map(len, chunks))) <= SMALL_BYTES:
+                    return await self._with_small_body(route, who, arguments, b"".join(chunks))
+                needed_us = size // WORST_BYTES_PER_US
+                return await in_helper(service, who, route, arguments, chunks, needed_us)
         finally:
             self._in_flight -= counted
+
+    async def _with_small_body(
+        self, route: Route, who: Caller, arguments: list[Any], body: bytes
+    ) -> Any:
+        assert route.body
+        before = allowance_us.set(ON_THE_LOOP_US)
+        try:
+            spend_on_parsing(body)
+            request = read_body(body, route.body)
+            if not (route.commits or route.portable):
+                allowance_us.set(UNLIMITED)
+            await yield_to_batch()
+            return await route.operation(self.service, who, *arguments, request)
+        except TooHeavyError as error:
+            needed_us = error.needed_us
+        finally:
+            allowance_us.reset(before)
+        return await in_helper(self.service, who, route, arguments, [body], needed_us)
 
 
 def handler_of(route: Route) -> HTTPRouteHandler:

@@ -1,35 +1,42 @@
-"""Receiving bodies within bounded memory. Large ones are read in another process."""
+"""Receiving bodies within bounded memory and time."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from typing import TypeVar
 
-import msgspec
 from litestar.types import Receive
 
-from fuseone.api.bodies import read_body
-from fuseone.gate.errors import BadRequestError, TooLargeError, UnavailableError
-from fuseone.service.process.subprocesses import Subprocess
-
-S = TypeVar("S", bound=msgspec.Struct)
+from fuseone.gate.errors import BadRequestError, ProblemError, TooLargeError, UnavailableError
 
 MAX_BODY_BYTES = 16 * 2**20
 SMALL_BYTES = 64 * 1024
 MAX_LARGE_BYTES = 8 * MAX_BODY_BYTES  # in memory at once, of which one principal may have half
 RECEIVE_TIMEOUT_S = 30
+SLOWEST_BYTES_PER_S = 8 * 1024  # what arrives adds to that time at this rate
+
+
+class UnsupportedError(ProblemError):
+    status = 415
+
+
+def require_unencoded(encoding: bytes) -> None:
+    if encoding.strip().lower() not in (b"", b"identity"):
+        detail = "A body cannot be compressed. Send it as it is, with no Content-Encoding."
+        raise UnsupportedError("unsupported_encoding", detail)
 
 
 class Intake:
     def __init__(self) -> None:
         self._reserved: dict[str, int] = {}  # bytes of large bodies, by principal
-        self._reader = Subprocess(timeout_s=60)
 
     @asynccontextmanager
     async def receiving(
-        self, principal: str, size: int, receive: Receive, kind: type[S]
-    ) -> AsyncIterator[S]:
-        """Memory is reserved for a large body until the block ends. `size` is its stated size."""
+        self, principal: str, size: int, receive: Receive
+    ) -> AsyncIterator[list[bytes]]:
+        """Gives the body in pieces, since joining a large one would hold up the event loop.
+
+        Memory is reserved for it until the block ends. `size` is its stated size.
+        """
         admitted = 0
 
         def admit(size: int) -> None:
@@ -40,7 +47,7 @@ class Intake:
 
         try:
             admit(size)
-            yield await self._read(await _receive(receive, admit), kind)
+            yield await _receive(receive, admit)
         finally:
             if admitted:
                 self._reserved[principal] -= admitted
@@ -56,25 +63,22 @@ class Intake:
             raise UnavailableError("overloaded", "Too many large bodies are being read. Try again.")
         self._reserved[principal] = mine
 
-    async def _read(self, raw: bytes, kind: type[S]) -> S:
-        """Parsing holds the interpreter's lock, so a thread would stall other callers too."""
-        if len(raw) <= SMALL_BYTES:
-            return read_body(raw, kind)
-        return await self._reader.call(read_body, raw, kind)
 
-
-async def _receive(receive: Receive, admit: Callable[[int], None]) -> bytes:
+async def _receive(receive: Receive, admit: Callable[[int], None]) -> list[bytes]:
     """`admit` is told the size so far, and may refuse it."""
     chunks, size, more = [], 0, True
+    now = asyncio.get_running_loop().time
+    due = now() + RECEIVE_TIMEOUT_S
     try:
         while more:
-            async with asyncio.timeout(RECEIVE_TIMEOUT_S):
+            async with asyncio.timeout_at(due):
                 message = await receive()
             if message["type"] != "http.request":
                 raise TimeoutError
             chunks.append(message["body"])
-            size, more = size + len(message["body"]), message.get("more_body", False)
+            size, more = size + len(chunks[-1]), message.get("more_body", False)
+            due = min(due + len(chunks[-1]) / SLOWEST_BYTES_PER_S, now() + RECEIVE_TIMEOUT_S)
             admit(size)
     except TimeoutError:
         raise BadRequestError("body_incomplete", "The body did not arrive whole.") from None
-    return b"".join(chunks)
+    return chunks

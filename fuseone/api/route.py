@@ -31,6 +31,8 @@ class Route:
     # The operation only goes through `Ledger.change`, which checks the epoch as it commits.
     # Every other route first catches up with the installation's chain, to see a revocation.
     commits: bool = False
+    # If it is too heavy for the event loop, it starts again in a helper, as one that commits does.
+    portable: bool = False
     # Where it waits while the Gate is busy. None is for what changes something or reads one thing.
     lane: Lane | None = None
 

@@ -13,6 +13,7 @@ from fuseone.policy.model import Tool
 from fuseone.policy.records import RecordSource
 from fuseone.policy.results import Items, items_within
 from fuseone.trail.digests import Digests
+from fuseone.trail.effort import MARK_US, spend
 from fuseone.trail.parts import Records, Unreadable
 from fuseone.trail.values import Json
 
@@ -75,6 +76,7 @@ def _keys(
 ) -> tuple[str, ...]:
     """A mark for each item, in order, and '' for one that has no key. Empty if none has."""
     assert source.key
+    spend(MARK_US * len(items))
     texts = source.key.of_each(items, arguments.value if arguments else None)
     marks = tuple(["" if text is None else _mark(digests, source.kind, text) for text in texts])
     return marks if any(marks) else ()

@@ -6,6 +6,7 @@ from fuseone.gate.findings import DecisionContext
 from fuseone.policy.fences import PathFence
 from fuseone.policy.paths import Parts, normalise
 from fuseone.trail.digests import Digests
+from fuseone.trail.effort import spend
 
 
 def root_mark(digests: Digests, path: str) -> str:
@@ -25,6 +26,7 @@ def _mark(digests: Digests, parts: Parts) -> str:
 
 def breach(parts: Parts, fence: PathFence, ctx: DecisionContext) -> str | None:
     """The code that says why a normalised path is out of bounds, if it is."""
+    spend(10 + 2 * len(parts))
     code = "path_outside"
     if ctx.state.workspace is None and all(root.in_workspace for root in fence.roots):
         code = "no_workspace"

@@ -16,6 +16,7 @@ from fuseone.policy.results import items_within
 from fuseone.policy.shapes import SHAPES, links, sites, spelt_links
 from fuseone.policy.vouching import SECRETS, Needs, Source, Target, Voucher
 from fuseone.trail.digests import Digests
+from fuseone.trail.effort import MARK_US, spend
 from fuseone.trail.parts import Effect
 from fuseone.trail.values import Json
 
@@ -63,6 +64,7 @@ def _mark(digests: Digests, source: Source, kind: str, value: str) -> str:
 def _sealed(marks: Iterable[str]) -> tuple[str, ...]:
     kept: set[str] = set()
     for mark in marks:
+        spend(MARK_US)
         kept.add(mark)
         if len(kept) == MAX_MARKS:
             break
@@ -177,6 +179,7 @@ def vouch_for(call: Call, effect: Effect, ctx: DecisionContext) -> Finding | Non
     if len(claims) > MAX_CLAIMS:
         return Finding("ask", "taint", "unvouched")
 
+    spend(MARK_US * len(claims))
     # Every mark is looked up before any is judged, so the store loads those it lacks in one go.
     steps = [_vouching_step(claim, ctx) for claim in claims]
     for claim, step in zip(claims, steps, strict=True):

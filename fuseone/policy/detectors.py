@@ -16,6 +16,7 @@ from stdnum import iban, luhn, numdb
 
 from fuseone.policy.functions import UnreadableError
 from fuseone.policy.shapes import links
+from fuseone.trail.effort import spend
 
 MAX_BYTES = 2 * 2**20  # in one evaluation of a condition
 LINK_WEIGHT = 8  # a search for links takes this much longer than the others, and counts so
@@ -96,12 +97,15 @@ def text_within(value: Any) -> str:
 
 def _as_read(text: str) -> str:
     """Wide digits, unusual spaces and invisible characters do not hide anything from a reader."""
+    spend(len(text) / 15)
     return text if text.isascii() else text.translate(_AS_READ)
 
 
 def _any_confirmed(candidates: Iterator[str], confirms: Callable[[str], bool]) -> bool:
-    if any(map(confirms, islice(candidates, MAX_CANDIDATES))):
-        return True
+    for candidate in islice(candidates, MAX_CANDIDATES):
+        spend(40)
+        if confirms(candidate):
+            return True
     if next(candidates, None) is not None:
         raise UnreadableError("text_oversized")
     return False

@@ -8,6 +8,7 @@ steps, not time, so an audit gets the same answer.
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cached_property, lru_cache
 from itertools import product
@@ -21,6 +22,8 @@ from jsonschema_rs import (
     Validator,
     ValidatorMap,
 )
+
+from fuseone.trail.effort import allowance_us, spend
 
 MAX_STEPS = 250_000  # for one call; a step is about a microsecond
 
@@ -41,12 +44,25 @@ class TooCostlyError(Exception):
     """Checking these arguments would hold up other callers."""
 
 
-def _spend(steps: int) -> None:
+def _pay(steps: int) -> None:
     """Past the limit every metered keyword fails at once, so the validator soon returns."""
     left = _steps_left.get() - steps
     _steps_left.set(left)
     if left < 0:
         raise TooCostlyError
+
+
+@contextmanager
+def _metered(most_steps: int) -> Iterator[None]:
+    """The validator swallows what a keyword raises, so the meter is read once it has returned."""
+    given = min(most_steps, allowance_us.get())
+    _steps_left.set(given)
+    with suppress(TooCostlyError):
+        yield
+    left = _steps_left.get()
+    if left < 0 and given == most_steps:
+        raise TooCostlyError
+    spend(given - left)
 
 
 def _compile(schema: Any, backtracks: int = _BACKTRACK_LIMIT) -> Validator:
@@ -70,14 +86,14 @@ class _Search:
     def finds(self, text: str) -> bool:
         # A search that backtracks may read the rest of the text from each position in it.
         starts = len(text) if self._backtracks and not self._anchored else 1
-        _spend(1 + starts * len(text) // 500)
+        _pay(1 + starts * len(text) // 500)
         try:
             self._quick.validate(text)
         except ValidationError as error:
             if not isinstance(error.kind, ValidationErrorKind.BacktrackLimitExceeded):
-                _spend(_MISS_STEPS)
+                _pay(_MISS_STEPS)
                 return False
-            _spend(_BACKTRACK_LIMIT // 50)
+            _pay(_BACKTRACK_LIMIT // 50)
             return self._patient.is_valid(text)
         return True
 
@@ -90,7 +106,7 @@ def _pay_for_keys(value: Any, patterns: Sequence[str]) -> None:
     searches are made here first, on every key that it could meet."""
     waiting = [value] if patterns else []
     while waiting:
-        _spend(1)
+        _pay(1)
         part = waiting.pop()
         if isinstance(part, list):
             waiting += part
@@ -105,7 +121,7 @@ class _Reference:
         self._key_patterns = key_patterns
 
     def validate(self, instance: Any) -> None:
-        _spend(1 + (len(instance) // 64 if isinstance(instance, list | dict | str) else 0))
+        _pay(1 + (len(instance) // 64 if isinstance(instance, list | dict | str) else 0))
         _pay_for_keys(instance, self._key_patterns)
 
 
@@ -123,7 +139,7 @@ class _MultipleOf:
         self._validator = _compile({"multipleOf": divisor})
 
     def validate(self, instance: Any) -> None:
-        _spend(2 + (instance.bit_length() // 4 if type(instance) is int else 0))
+        _pay(2 + (instance.bit_length() // 4 if type(instance) is int else 0))
         if not self._validator.is_valid(instance):
             raise ValueError("no multiple")
 
@@ -147,21 +163,22 @@ class Schema:
 
     def fits(self, arguments: Any, most_steps: int = MAX_STEPS) -> bool:
         """Raises TooCostlyError where that cannot be told within the steps."""
-        _steps_left.set(most_steps)
-        try:
-            _pay_for_keys(arguments, self._key_patterns)
-        except ValueError:  # as in `_is_valid`
-            return False
-        fits = _is_valid(self._validator, arguments)
-        if _steps_left.get() < 0:
-            raise TooCostlyError
-        return fits
+        with _metered(most_steps):
+            try:
+                _pay_for_keys(arguments, self._key_patterns)
+            except ValueError:  # as in `_is_valid`
+                return False
+            return _is_valid(self._validator, arguments)
 
     def culprit(self, arguments: Any) -> str | None:
         """Of arguments that do not fit, a declared one that is wrong or missing."""
-        _steps_left.set(MAX_STEPS)
-        name = self._wrong_alone(arguments) if self._branches else self._first_error(arguments)
-        return name if name in self.arguments and _steps_left.get() >= 0 else None
+        find = self._wrong_alone if self._branches else self._first_error
+        try:
+            with _metered(MAX_STEPS):
+                name = find(arguments)
+        except TooCostlyError:
+            return None
+        return name if name in self.arguments else None
 
     def _first_error(self, arguments: Any) -> str | None:
         try:

@@ -8,6 +8,8 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 
+from fuseone.trail.effort import spend
+
 _TOKEN = re.compile(r"[^\s<>\"“”`]+")
 _OPENERS = "([{'\u2018*"
 _CLOSERS = ")]}'\u2019*.,;:!?"
@@ -50,6 +52,7 @@ _WIDE_DOT = re.compile(r"\u3002(?=[A-Za-z0-9])")
 
 
 def _tokens(text: str) -> Iterator[str]:
+    spend(len(text) / 8)
     return (found[0].lstrip(_OPENERS).rstrip(_CLOSERS) for found in _TOKEN.finditer(text))
 
 

@@ -3,6 +3,7 @@
 from fuseone.gate.draft import split_ref
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.keys import decrypt
+from fuseone.trail.effort import affordable_bytes, spend_on_reading
 from fuseone.trail.kinds import ContentErased
 from fuseone.trail.seal import Step, read_step
 
@@ -13,11 +14,16 @@ async def read_content(work: UnitOfWork, ref: str) -> bytes | None:
     if (draft := work.drafts.get(run)) and seq > draft.base.seq:  # it is yet to be committed
         return next((text for *place, text in draft.contents if place == [seq, field]), None)
     rows = await work.fetch(
-        "SELECT ciphertext, key FROM contents JOIN runs ON id = run_id"
+        "SELECT length(ciphertext), CASE WHEN length(ciphertext) <= %s THEN ciphertext END, key"
+        " FROM contents JOIN runs ON id = run_id"
         " WHERE run_id = %s AND contents.seq = %s AND field = %s AND key IS NOT NULL",
-        [run, seq, field],
+        [affordable_bytes(), run, seq, field],
     )
-    return decrypt(work.ledger.keys.run_key(run, rows[0][1]), ref, rows[0][0]) if rows else None
+    if not rows:
+        return None
+    [(size, ciphertext, key)] = rows
+    spend_on_reading(size)
+    return decrypt(work.ledger.keys.run_key(run, key), ref, ciphertext)
 
 
 async def erasure_of(work: UnitOfWork, ref: str) -> Step | None:

@@ -7,6 +7,8 @@ from typing import Any, Self
 import msgspec
 from blake3 import blake3
 
+from fuseone.trail.effort import spend_on_parsing
+
 MAX_NESTING = 100
 MAX_DIGITS = 4000
 _MAX_EXACT_DIGITS = 400
@@ -84,10 +86,10 @@ class Json:
 
     __slots__ = ("_fingerprint", "_value", "raw")
 
-    def __init__(self, raw: bytes, value: Any = _UNPARSED, fingerprint: bytes = b"") -> None:
+    def __init__(self, raw: bytes, value: Any = _UNPARSED) -> None:
         self.raw = raw
         self._value = value
-        self._fingerprint = fingerprint
+        self._fingerprint = b""
 
     @classmethod
     def of(cls, value: Any) -> Self:
@@ -96,6 +98,7 @@ class Json:
     @property
     def value(self) -> Any:
         if self._value is _UNPARSED:
+            spend_on_parsing(self.raw)
             self._value = LENIENT.decode(self.raw.decode())
         return self._value
 
@@ -110,12 +113,7 @@ class Json:
         return self._fingerprint
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Crosses processes without the parsed form, which is slow to rebuild and seldom needed.
-        return _unparsed, (self.raw, self.fingerprint)
-
-
-def _unparsed(raw: bytes, fingerprint: bytes) -> Json:
-    return Json(raw, fingerprint=fingerprint)
+        return Json, (self.raw,)
 
 
 def nests_too_deep(value: Any, limit: int = MAX_NESTING) -> bool:

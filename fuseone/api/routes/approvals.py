@@ -32,5 +32,6 @@ ROUTES = [
         content.open_content,
         "Open one item of content. The opening is sealed, with its reason.",
         {"reason": "Complaint 77: checking what was sent."},
+        portable=True,
     ),
 ]

@@ -13,6 +13,7 @@ from fuseone.policy.model import RANK
 from fuseone.policy.names import MAX_FILTER_LENGTH
 from fuseone.policy.paths import Parts, is_plain, normalise, walk
 from fuseone.policy.shell import Word, split_command
+from fuseone.trail.effort import spend
 from fuseone.trail.parts import Effect
 
 MAX_VALUES = 1000  # paths or URLs in one argument
@@ -111,6 +112,7 @@ def _picks_excepted(value: Any, fence: PathFence) -> bool:
 
 def _on_hosts(value: Any, fence: HostFence) -> bool:
     urls = _texts(value, fence.optional)
+    spend(5 * len(urls or ()) * len(fence.hosts))
     return urls is not None and all(any(host.covers(url) for host in fence.hosts) for url in urls)
 
 
@@ -118,6 +120,7 @@ def _listed(
     line: Any, commands: Sequence[Command], base: Parts | None, ctx: DecisionContext
 ) -> Command | str:
     """The longest listed command that covers the line, or the code that says why none does."""
+    spend(len(line) / 2 if isinstance(line, str) else 0)
     words = split_command(line) if isinstance(line, str) else None
     if words is None:
         return "command_not_simple"

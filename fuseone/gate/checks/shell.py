@@ -1,5 +1,6 @@
 """A command line is judged by its parts: each must be listed, and keep to the tool's paths."""
 
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,7 +12,11 @@ from fuseone.policy.fences import PathFence, Shell
 from fuseone.policy.model import RANK
 from fuseone.policy.names import may_expand_to_parent
 from fuseone.policy.paths import Parts, normalise
+from fuseone.policy.shell import MAX_COMMAND_LENGTH
+from fuseone.trail.effort import spend
 from fuseone.trail.parts import Effect
+
+_SEPARATOR = re.compile(r"[;|&\n]")
 
 
 class JudgedLine(NamedTuple):
@@ -28,6 +33,7 @@ def judge_line(
         return JudgedLine(None, finding, False)
     if base is None and local.base:
         base = ()  # a folder that cannot be read as a path is in no workspace
+    spend(min(len(line), MAX_COMMAND_LENGTH) / 2 + 20 * len(_SEPARATOR.findall(line, 0, 4096)))
     parts = read_line(line, shell.commands, base)
     bounds = _Bounds(shell, local, ctx)
     external = any(part.external for part in parts)

@@ -11,6 +11,7 @@ from fuseone.gate.errors import InvalidError
 from fuseone.gate.requests import AskCall, CallResult, StartRun
 from fuseone.policy.model import MEMORY_FIND, MEMORY_SAVE
 from fuseone.trail.acts import SERVICE
+from fuseone.trail.effort import spend
 from fuseone.trail.values import Json
 
 MEMORY_TOOLS = (MEMORY_SAVE.name, MEMORY_FIND.name)
@@ -63,6 +64,7 @@ def _text(value: Any) -> str:
 
 
 def _words(value: Json) -> set[str]:
+    spend(len(value.raw) / 15)
     return set(_WORD.findall(_text(value.value).casefold()))
 
 

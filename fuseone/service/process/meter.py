@@ -22,6 +22,14 @@ class Meter(Struct):
     def answered(self, status: int) -> None:
         self.statuses[status] = self.statuses.get(status, 0) + 1
 
+    def add(self, helper: "Meter") -> None:
+        """Takes in the decisions that a helper process made."""
+        for verdict, count in helper.verdicts.items():
+            self.verdicts[verdict] = self.verdicts.get(verdict, 0) + count
+        for bound, count in enumerate(helper.latencies):
+            self.latencies[bound] += count
+        self.latency_sum_s += helper.latency_sum_s
+
 
 def latency_within(latencies: list[int], share: float) -> float | None:
     """The first bound within which that share of the decisions came, if any did."""

@@ -82,7 +82,8 @@ def _changes(who: Caller, id: str, request: Batch) -> Iterator[Change[_Progress]
     for question, result in results:
         yield Change(partial(_report, who, id, question, result), _never, _result_refused)
     for asked in filter(None, questions):
-        yield Change(partial(_ask, who, id, asked), partial(_reads_tables, asked), _refused)
+        ask, named = partial(_ask, who, id, asked), isinstance(asked, ProblemError) or asked.id
+        yield Change(ask, partial(_reads_tables, asked), _refused, repeatable=bool(named))
 
 
 async def _load(

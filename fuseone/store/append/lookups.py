@@ -7,10 +7,12 @@ from fuseone.gate.draft import Note
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.database import Source
 from fuseone.store.keys import decrypt
+from fuseone.trail.effort import allowance_us, spend
 from fuseone.trail.money import LARGEST_SEALED
 from fuseone.trail.parts import Link
 from fuseone.trail.values import Json
 
+_NOTE_US = 100
 # A run sees a note only if it is about all of the note's subjects, or neither has any.
 _NOTES = """
     SELECT run_id, notes.seq, tainted_by, labels, ciphertext, key
@@ -55,7 +57,10 @@ async def stored_subjects(source: Source, run: str) -> set[str]:
 async def newest_notes(
     work: UnitOfWork, agent: str, subjects: list[str], limit: int
 ) -> tuple[Note, ...]:
+    # On the event loop, no more are fetched than it takes to know that they are too many.
+    limit = min(limit, allowance_us.get() // _NOTE_US + 1)
     rows = await work.fetch(_NOTES, [agent, subjects or [""], subjects, limit])
+    spend(len(rows) * _NOTE_US)
     return tuple(
         Note(Link(id, seq), Json(text), tainted_by, tuple(labels))
         for id, seq, tainted_by, labels, sealed, wrapped in rows
