@@ -1,35 +1,72 @@
 """One Postgres for each test process, and a database of its own for each installation."""
 
+import gc
 import os
 import signal
 import uuid
 from contextlib import contextmanager
 
+import certifi
 import psycopg
 import pytest
 
+from fuseone.store.postgres_cluster import Cluster
 from fuseone.store.private_postgres import private_postgres
 from fuseone.store.schema import migrate
+from tests.support.forking import fork_helpers
 from tests.support.servers import SHARED, TEST_PACK, Installation
 
 # A shell has its background jobs ignore Ctrl-C, and the programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# Tests of a database that dies have a cluster of their own, with the product's settings.
+_THROWAWAY = {"fsync": "off", "full_page_writes": "off", "autovacuum": "off"}
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What the tests import lives to the end, so the garbage collector is spared looking at it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(20_000, 10, 10)
+        gc.enable()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _quick_starts(tmp_path_factory):
+    """Each new HTTP client would load every public authority's certificate, and no test leaves
+    the machine. So they get one, since an empty file is an error."""
+    end = "-----END CERTIFICATE-----\n"
+    authority = tmp_path_factory.mktemp("tls") / "authority.pem"
+    authority.write_text(certifi.contents().partition(end)[0] + end)
+    os.environ["SSL_CERT_FILE"] = str(authority)
+    fork_helpers()
+
 
 @pytest.fixture(scope="session")
 def postgres(tmp_path_factory):
     """The URL of a superuser's connection to the database `fuseone`, which stays empty."""
-    with private_postgres(tmp_path_factory.mktemp("postgres")) as url:
+    data = tmp_path_factory.mktemp("postgres")
+    cluster = Cluster(data / "postgres")
+    cluster.create("fuseone")
+    cluster.start(_THROWAWAY)
+    with private_postgres(data) as url:
         yield url
 
 
 @pytest.fixture(scope="session")
 def new_database(postgres):
     """Makes a database and returns its URL. It is migrated unless `empty`."""
+    return _databases_in(postgres, strategy="FILE_COPY")  # the quicker one without fsync
 
+
+def _databases_in(postgres, strategy):
     def create(name, template):
         with psycopg.connect(postgres, autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template} STRATEGY {strategy}")
         return postgres.replace("/fuseone?", f"/{name}?")
 
     migrate(create("migrated", "template1"))
@@ -62,6 +99,16 @@ def install(tmp_path_factory, new_database):
 def install_for_module(tmp_path_factory, new_database):
     """As `install`, for a module's own fixtures. A server takes seconds to start, so share one."""
     with _installing(tmp_path_factory, new_database) as install:
+        yield install
+
+
+@pytest.fixture(scope="module")
+def install_durable(tmp_path_factory):
+    """As `install_for_module`, on a Postgres with the product's settings, which waits for fsync."""
+    with (
+        private_postgres(tmp_path_factory.mktemp("durable")) as postgres,
+        _installing(tmp_path_factory, _databases_in(postgres, strategy="WAL_LOG")) as install,
+    ):
         yield install
 
 

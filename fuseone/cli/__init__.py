@@ -11,10 +11,17 @@ def main() -> None:
         from fuseone.client.hook.main import command
 
         command(sys.argv[2:])
+    import gc
     from importlib import import_module
     from importlib.util import find_spec
 
-    if name.isalpha() and name.islower() and find_spec(f"{COMMANDS}.{name}"):
-        import_module(f"{COMMANDS}.{name}").command(sys.argv[2:], prog_name=f"fuseone {name}")
+    # What is imported lives to the end, so collecting garbage among it only slows the start.
+    gc.disable()
+    known = name.isalpha() and name.islower() and find_spec(f"{COMMANDS}.{name}")
+    module = import_module(f"{COMMANDS}.{name}" if known else f"{__name__}.overview")
+    gc.freeze()
+    gc.enable()
+    if known:
+        module.command(sys.argv[2:], prog_name=f"fuseone {name}")
     else:
-        import_module(f"{__name__}.overview").command(prog_name="fuseone")
+        module.command(prog_name="fuseone")

@@ -10,8 +10,8 @@ from tests.support.driving import Run, ok
 
 
 @pytest.fixture(scope="module")
-def site(install_for_module):
-    installation = install_for_module()
+def site(install_durable):
+    installation = install_durable()
     server = installation.serve()
     env = installation.env | {
         "FUSEONE_URL": server.url,
@@ -99,9 +99,9 @@ def test_doctor_compares_rates_in_both_directions_and_only_with_an_exchange_rate
     assert "output 15 is below the market's 30" in fuseone("doctor", "--exchange-rate", "2")
 
 
-def test_doctor_finds_wrong_keys_a_dropped_guard_and_a_broken_pack(site, install):
+def test_doctor_finds_wrong_keys_a_dropped_guard_and_a_broken_pack(site, install_durable):
     fuseone, _, server = site
-    other = install("tools: [")
+    other = install_durable("tools: [")
     other.token("makes-keys", "admin")
     other.sql("ALTER TABLE steps DISABLE TRIGGER append_only")
     env = other.env | {"FUSEONE_KEYS": str(server.installation.settings.keys)}

@@ -1,4 +1,5 @@
 import asyncio
+import multiprocessing
 import os
 import time
 
@@ -6,7 +7,14 @@ import pytest
 
 from fuseone.gate.errors import ProblemError, UnavailableError
 from fuseone.policy.loading import PackError, compile_pack
+from fuseone.service.process import subprocesses
 from fuseone.service.process.subprocesses import Subprocess
+
+
+@pytest.fixture(autouse=True)
+def started_from_nothing(monkeypatch):
+    """Other tests fork their helper processes, which is quicker."""
+    monkeypatch.setattr(subprocesses, "multiprocessing", multiprocessing)
 
 
 def test_a_lane_works_apart_outlives_failures_and_stops_what_is_abandoned():

@@ -40,7 +40,7 @@ def eventually(condition, timeout_s=20):
     give_up_at = time.monotonic() + timeout_s
     while not (value := condition()):
         assert time.monotonic() < give_up_at, "the condition never came true"
-        time.sleep(0.05)
+        time.sleep(0.02)
     return value
 
 
