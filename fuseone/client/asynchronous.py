@@ -166,6 +166,15 @@ class AsyncRun(_AsyncWrapper[Run]):
             return cast(T, earlier_result(done))
         return await call._perform(work)
 
+    @asynccontextmanager
+    async def batch(self) -> AsyncIterator[None]:
+        outbox = self.blocking._questions.outbox
+        try:
+            with outbox.holding():
+                yield
+        finally:
+            await in_thread(outbox.settle)
+
     message = _awaitable(Run.message)
     remember = _awaitable(Run.remember)
     recall = _awaitable(Run.recall)

@@ -20,6 +20,7 @@ _RETRIED = (429, 502, 503, 504)
 _UNRESERVED = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._~:-"
 _URL = r"(?i:http(s?))://(([^/?#:\[\]]+|\[[^/\]]+\])(?::([0-9]{0,5}))?)(/[^?#]*)?(?:[?#].*)?"
 _TRACEPARENT = "[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}"
+_encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class _TransientError(Exception):
@@ -52,6 +53,7 @@ class Connection:
         self.timeout_s = timeout_s
         self._token = _checked(os.environ.get("FUSEONE_TOKEN", "") if token is None else token)
         self._address, self._authority, self._prefix = _parts(self.url)
+        self.takes_batches = True  # until the Gate says that it has no such route
         self._idle: list[tuple[int, Link]] = []
 
     def spelled_out(self, target: str) -> list[object]:
@@ -67,26 +69,31 @@ class Connection:
         return self._retry(self._request("GET", target + query), self.timeout_s + wait_s, True)
 
     def post(
-        self, target: str, body: Body, *, repeatable: bool = True, traceparent: str | None = None
+        self,
+        target: str,
+        body: Body,
+        *,
+        repeatable: bool = True,
+        traceparent: str | None = None,
+        max_bytes: int | None = None,
     ) -> Body:
         """A request that is not `repeatable` is sent again only if it cannot have arrived."""
-        request = self._request("POST", target, body, traceparent)
+        content = _encode(body).encode()
+        if max_bytes and len(content) > max_bytes:
+            raise _too_large()
+        request = self._request("POST", target, content, traceparent)
         return self._retry(request, self.timeout_s, repeatable)
 
     def _request(
-        self, method: str, target: str, body: Body | None = None, traceparent: str | None = None
+        self, method: str, target: str, content: bytes = b"", traceparent: str | None = None
     ) -> bytes:
-        content = b"" if body is None else json.dumps(body, separators=(",", ":")).encode()
-        lines = [
-            f"{method} {self._prefix}{target} HTTP/1.1",
-            f"Host: {self._authority}",
-            f"Authorization: Bearer {self._token}",
-            "Content-Type: application/json",
-            f"Content-Length: {len(content)}",
-        ]
-        if traceparent and re.fullmatch(_TRACEPARENT, traceparent):
-            lines.append(f"traceparent: {traceparent}")
-        return "\r\n".join([*lines, "", ""]).encode() + content
+        traced = traceparent and re.fullmatch(_TRACEPARENT, traceparent)
+        trace = f"traceparent: {traceparent}\r\n" if traced else ""
+        return (
+            f"{method} {self._prefix}{target} HTTP/1.1\r\nHost: {self._authority}\r\n"
+            f"Authorization: Bearer {self._token}\r\nContent-Type: application/json\r\n"
+            f"Content-Length: {len(content)}\r\n{trace}\r\n"
+        ).encode() + content
 
     def _retry(self, request: bytes, timeout_s: float, repeatable: bool) -> Body:
         deadline = time.monotonic() + timeout_s
@@ -144,9 +151,13 @@ class Connection:
         if 400 <= status < 500 and isinstance(code, str):
             raise RequestError(status, code, str(detail or code))
         if status == TOO_LARGE:  # a load balancer's own limit, whose page is not a problem document
-            raise RequestError(status, "too_large", "The request is too large.")
+            raise _too_large()
         what = " with something other than JSON" if body is None else ""
         raise GateUnavailableError(f"the Gate at {self.url} {cause}{what}")
+
+
+def _too_large() -> RequestError:
+    return RequestError(TOO_LARGE, "too_large", "The request is too large.")
 
 
 def _object(answer: bytearray) -> Body | None:

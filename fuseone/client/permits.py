@@ -9,6 +9,7 @@ from decimal import Decimal
 from typing import ClassVar, Literal, Self, TypedDict, Unpack
 
 from fuseone.client.answers import Body, maybe
+from fuseone.client.background import background
 from fuseone.client.connection import Connection
 from fuseone.client.decision import Decision
 from fuseone.client.errors import AbortedError, FuseOneError
@@ -63,23 +64,18 @@ class Permit:
     _route: ClassVar[str]
     _unused: ClassVar[Body]  # the report which says that it never began
 
-    def __init__(
-        self, decision: Decision, target: str, connection: Connection, outbox: Outbox
-    ) -> None:
+    def __init__(self, decision: Decision, connection: Connection, outbox: Outbox) -> None:
         self.decision = decision
         self.stopped = threading.Event()
         """Set once a heartbeat has answered "stop"."""
         self._stop_code = ""
         self._on_stop: Callable[[], object] | None = None
         """Called then, on the heartbeat's thread."""
-        self._target, self._connection, self._outbox = target, connection, outbox
-        self._closed = threading.Event()
+        self._target = self._route, decision.id
+        self._connection, self._outbox = connection, outbox
+        self._is_closed = False
         self._closing = threading.Lock()
         self._begun = False
-
-    @property
-    def _is_closed(self) -> bool:
-        return self._closed.is_set()
 
     def raise_if_stopped(self) -> None:
         """For long blocking work to call now and then. Async work is cancelled without it."""
@@ -89,11 +85,11 @@ class Permit:
     def withdraw(self) -> None:
         """Gives back a release that was not used, so that an equal one can be given later."""
         if not self._begun:
-            self._close(self._unused)
+            self._close(self._unused, may_hold=True)
 
     def _heartbeat(self) -> None:
-        answer = self._connection.post(f"{self._target}/heartbeat", {})
-        if answer.get("action") != "continue" and not self._closed.is_set():
+        answer = self._connection.post(self._outbox.path(*self._target, "heartbeat"), {})
+        if answer.get("action") != "continue" and not self._is_closed:
             self._stop_code = maybe(answer, "code", str) or "stop"
             self.stopped.set()
             if on_stop := self._on_stop:
@@ -101,36 +97,45 @@ class Permit:
 
     def _begin(self) -> None:
         """Marks the work as started, which can happen only once, and starts the heartbeats."""
-        if self._begun or self._closed.is_set():
+        if self._begun or self._is_closed:
             raise FuseOneError("one release covers one attempt: ask the Gate again")
         self._begun = True
-        if self.decision.deadline_s:
-            interval_s = min(self.decision.deadline_s / 3, _MAX_HEARTBEAT_INTERVAL_S)
-            threading.Thread(target=self._beat, args=(interval_s,), daemon=True).start()
+        self._beat_later()
 
     def _end(self, error: BaseException | None) -> None:
         """Reports how the work ended, unless it has been reported."""
         try:
-            if not self._closed.is_set():
+            if not self._is_closed:
                 self._report_ending(error)
         finally:
-            self._closed.set()
+            self._set_closed()
 
     def _report_ending(self, error: BaseException | None) -> None:
         raise NotImplementedError
 
-    def _beat(self, interval_s: float) -> None:
-        while not self._closed.wait(interval_s) and not self.stopped.is_set():
-            # Work that was released is not aborted for an outage: its result is still wanted.
-            with suppress(FuseOneError):
-                self._heartbeat()
+    def _beat_later(self) -> None:
+        if self.decision.deadline_s and not (self._is_closed or self.stopped.is_set()):
+            interval_s = min(self.decision.deadline_s / 3, _MAX_HEARTBEAT_INTERVAL_S)
+            background.later(interval_s, self._beat)
 
-    def _close(self, report: Body) -> None:
+    def _beat(self) -> None:
+        # Work that was released is not aborted for an outage: its result is still wanted.
+        with suppress(FuseOneError):
+            if not self._is_closed:
+                self._heartbeat()
+        self._beat_later()
+
+    def _close(self, report: Body, *, may_hold: bool = False) -> None:
         self._on_stop = None  # the work is over, and its report must not be cut off
         with self._closing:
-            if not self._closed.is_set():
-                self._outbox.send(f"{self._target}/result", report)
-                self._closed.set()
+            if not self._is_closed:
+                self._outbox.send(self._target, report, may_hold=may_hold)
+                self._set_closed()
+
+    def _set_closed(self) -> None:
+        if not self._is_closed:
+            self._is_closed = True
+            background.cancel(self._beat)
 
     def __enter__(self) -> Self:
         self._begin()
@@ -151,7 +156,7 @@ class Call(Permit):
     def report(self, result: object, **options: Unpack[ResultOptions]) -> None:
         value, converted = recordable(result)
         marks = {"converted": True} if converted else {}
-        self._close({"result": value, **marks, **exact(options)})
+        self._close_call({"result": value, **marks, **exact(options)})
 
     def fail(
         self,
@@ -163,7 +168,11 @@ class Call(Permit):
     ) -> None:
         """Without `no_effect`, the Gate never releases an equal write again."""
         report = failure(code, recordable(message)[0], no_effect=no_effect)
-        self._close({**report, **exact(options)})
+        self._close_call({**report, **exact(options)})
+
+    def _close_call(self, report: Body) -> None:
+        """A result that taints the run is never held, since other processes must see that."""
+        self._close(report, may_hold=not report.get("external"))
 
     def _report_ending(self, error: BaseException | None) -> None:
         if error is None:
@@ -190,7 +199,8 @@ class Turn(Permit):
         """`usage` is the provider's own usage object, in the format that `usage_format` names.
         If it is None or cannot be read, the turn costs its hold and is marked as an estimate."""
         kept = {} if output is None else {"output": recordable(output)[0]}
-        self._close({"action": action, "usage": recordable(usage)[0], **kept, **_sendable(options)})
+        report = {"action": action, "usage": recordable(usage)[0], **kept, **_sendable(options)}
+        self._close(report, may_hold=action == "call")  # no question follows any other at once
 
     def fail(
         self,

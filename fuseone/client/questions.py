@@ -61,7 +61,7 @@ class Questions:
 
     def __init__(self, connection: Connection, run: str, approver: Approver | None) -> None:
         self._connection, self._run, self._approver = connection, run, approver
-        self.outbox = Outbox(connection)
+        self.outbox = Outbox(connection, run)
         self.awaiting: set[bytes] = set()
         """The questions whose last answer was `ask`."""
         self.told: list[str] = []
@@ -71,9 +71,9 @@ class Questions:
     ) -> P:
         until = time.monotonic() + waiting.wait_s
         while True:
-            target, decision = self._ask(kind, question, traceparent)
+            decision = self._ask(kind, question, traceparent)
             if decision.releases:
-                return kind(decision, target, self._connection, self.outbox)
+                return kind(decision, self._connection, self.outbox)
             refused = refusal(decision, self._connection.url, self._run)
             if not isinstance(refused, ApprovalPendingError):
                 raise refused
@@ -82,23 +82,18 @@ class Questions:
             if not (self._ask_approver(ask) or self._wait(ask, until, waiting)) or abandoned():
                 raise refused
 
-    def _ask(
-        self, kind: type[Permit], question: Body, traceparent: str | None
-    ) -> tuple[str, Decision]:
-        self.outbox.flush()
-        asked = fresh_id()
-        collection = route("runs", self._run, kind._route)
-        target = f"{collection}/{asked}"
+    def _ask(self, kind: type[Permit], question: Body, traceparent: str | None) -> Decision:
+        asked, outbox = fresh_id(), self.outbox
+        outbox.prepare()
         try:
-            body = {**question, "id": asked}
-            answer = self._connection.post(collection, body, traceparent=traceparent)
+            answer = outbox.ask(kind._route, {**question, "id": asked}, traceparent)
             decision = read_decision(answer, asked)
         except (GateUnavailableError, KeyboardInterrupt):
             # The lost answer may have been `allow`, and nothing will use it.
-            self.outbox.keep(f"{target}/result", kind._unused)
+            outbox.keep((kind._route, asked), kind._unused)
             raise
         self._note(question, decision)
-        return target, decision
+        return decision
 
     def _note(self, question: Body, decision: Decision) -> None:
         tool = question.get("tool")

@@ -19,13 +19,12 @@ def failure(code: str, message: object, **marks: bool) -> Body:
 
 def send_report(connection: Connection, target: str, report: Body) -> None:
     for kept in _KEPT_CHARACTERS:
-        if len(json.dumps(report)) <= MAX_CONTENT_BYTES:
-            try:
-                connection.post(target, report)
-                return
-            except RequestError as error:
-                if error.status != TOO_LARGE and error.code != "too_deep":
-                    raise
+        try:
+            connection.post(target, report, max_bytes=MAX_CONTENT_BYTES)
+            return
+        except RequestError as error:
+            if error.status != TOO_LARGE and error.code != "too_deep":
+                raise
         report = _cut(report, kept)
     connection.post(target, report)
 

@@ -3,8 +3,8 @@
 import inspect
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar, Token
 from datetime import datetime
 from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack, cast
@@ -125,6 +125,19 @@ class Run:
         turn._retrying = options.get("retrying", False)
         return turn
 
+    @contextmanager
+    def batch(self) -> Iterator[None]:
+        """Inside the block, a report returns at once and is sent with the run's next question.
+
+        If none comes, it is sent after a tenth of a second, or when the block is left.
+        """
+        outbox = self._questions.outbox
+        try:
+            with outbox.holding():
+                yield
+        finally:
+            outbox.settle()
+
     def message(
         self, content: object, *, external: bool = False, subjects: Sequence[str] = ()
     ) -> RunView:
@@ -178,7 +191,7 @@ class Run:
         return poll(self._fetch, lambda view: view.status not in ("waiting", "parked"), until)
 
     def flush(self) -> None:
-        """Sends the reports that an outage held back, and raises if that is still impossible."""
+        """Sends the reports that an outage or a `batch` held back, and raises if it cannot."""
         self._questions.outbox.flush()
 
     def close(self, error: BaseException | None = None) -> None:
@@ -224,6 +237,7 @@ class Run:
         return WaitOptions(wait_s, on_wait), traceparent
 
     def _fetch(self, wait_s: int) -> RunView:
+        self._questions.outbox.send_held()
         self.view = RunView._read(self._connection.get(route("runs", self.id), wait_s=wait_s))
         return self.view
 

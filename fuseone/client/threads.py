@@ -1,7 +1,7 @@
 """How asyncio code uses the blocking client: each request gets a thread of its own.
 
 A request is then never cut off half-way. If its task is cancelled while the Gate is saying
-`allow`, the thread still hears that, and gives the release back. There is no pool to run out of,
+`allow`, the thread still hears that, and gives the release back. Threads cannot run out,
 so a call that waits for a person holds up no other.
 """
 
@@ -10,7 +10,10 @@ import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextvars import ContextVar, copy_context
+from functools import partial
 from typing import NamedTuple, TypeVar
+
+from fuseone.client.background import background
 
 T = TypeVar("T")
 
@@ -40,12 +43,12 @@ async def in_thread(work: Callable[[], T], undo: Callable[[T], object] | None = 
         if undo and not outcome.exception():
             undo(outcome.result())
 
-    threading.Thread(target=copy_context().run, args=(perform,), daemon=True).start()
+    background.now(partial(copy_context().run, perform))
     try:
         return await asyncio.wrap_future(outcome)
     except asyncio.CancelledError:
         waiter.gone.set()
-        threading.Thread(target=take_back, daemon=True).start()
+        background.now(take_back)
         raise
 
 

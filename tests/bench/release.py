@@ -41,7 +41,7 @@ def unpack_release(folder):
 
 class Worker:
     def __init__(self, pid, port, token):
-        self.pid, self.port = pid, port
+        self.pid, self.port, self.token = pid, port, token
         self.headers = f"Host: gate\r\nAuthorization: Bearer {token}\r\n"
 
     def cpu_s(self):
