@@ -33,6 +33,16 @@ def test_calls_and_turns_are_allowed_capped_priced_and_sealed(framework, gate, s
     assert "{'omitted_bytes': 0, 'sent_bytes': 8, 'tool': 'send'}" in str(site.run(run.id).steps())
 
 
+def test_inside_a_batch_a_turn_with_a_call_takes_two_requests(framework, site, line, monkeypatch):
+    monkeypatch.setattr("fuseone.client.outbox.MAX_HELD_S", 60)
+    agent, sent = framework([[("send", 1)], "Done"]), []
+    with Gate(line.url, site.token).run("worker", keep_open=True) as run, run.batch():
+        line.fault = lambda path: sent.append(path.rpartition("/")[2])
+        assert agent.start() == "Done"
+
+    assert (sent, agent.ran) == (["turns", "batch", "batch", "result"], [("send", 1)])
+
+
 def test_the_model_is_told_of_a_block_and_of_a_repeat(framework, gate):
     agent = framework([[("pay", 500)], [("send", 1)], [("send", 1)], "Done"])
     with gate.run("worker"):

@@ -46,7 +46,7 @@ class ScriptedAgent:
 
     def _play(self) -> None:
         try:
-            with suppress(RunEndedError), self.run:
+            with suppress(RunEndedError), self.run, self.run.batch():
                 if self.run.view.status != "running":
                     self._await_person()
                 if self.run.view.status == "running":
