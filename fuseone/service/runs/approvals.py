@@ -1,6 +1,6 @@
 """Approvals: the queue, waiting for one, and answering it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from time import monotonic
 from typing import Annotated, Literal
 
@@ -22,6 +22,7 @@ from fuseone.service.runs.reviewing import add_outside
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.policies import PolicyCache
 from fuseone.store.queries.facts import decided_approvals, pending_approvals, read_facts
+from fuseone.store.queries.steps import At
 from fuseone.trail.seal import to_time
 
 MOST_PAGES_SEARCHED = 10
@@ -99,7 +100,7 @@ async def list_approvals(service: Service, who: Caller, query: ApprovalFilter) -
     find = pending_approvals if query.status == "pending" else decided_approvals
     page = ApprovalPage([], query.after)
     for _ in range(MOST_PAGES_SEARCHED):
-        after = _split(page.next) if page.next else None
+        after = At(*_split(page.next)) if page.next else None
         rows = await find(service.reports, who, query.run, query.agent, after, query.limit + 1)
         views = await describe_approvals(service, rows[: query.limit])
         page.next = views[-1].id if len(rows) > query.limit else None
@@ -126,7 +127,9 @@ async def _complete(service: Service, who: Caller, views: list[ApprovalView]) ->
             decided[place].decided_at = to_time(step.at_ms)
 
 
-async def describe_approvals(service: Service, places: list[tuple[str, int]]) -> list[ApprovalView]:
+async def describe_approvals(
+    service: Service, places: Sequence[tuple[str, int]]
+) -> list[ApprovalView]:
     """Two queries, however many there are."""
     approvals = await read_facts(service.reports, Approval, places)
     calls = [

@@ -4,10 +4,12 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from sqlalchemy import ClauseElement
 from sqlalchemy.dialects.postgresql import insert
 from sqlmodel import col, delete, func, select, update
 
 from fuseone.store.database import Source
+from fuseone.store.queries.compiled import as_tuple, query
 from fuseone.store.queries.sql import add, among, every, execute, first, instance, pick, put, rows
 from fuseone.store.tables import LinkRow, PersonRow, PrincipalRow, SessionRow, TokenRow
 
@@ -40,9 +42,14 @@ async def name_person(source: Source, principal: str, name: str) -> None:
     await put(source, PersonRow, principal_id=principal, name=name)
 
 
-async def names_of(source: Source, principals: Iterable[str]) -> dict[str, str]:
+@query(as_tuple)
+def _names_of(principals: Iterable[str]) -> ClauseElement:
     found = pick(PrincipalRow.id, _NAME).outerjoin(PersonRow, _IS_PERSON)
-    return dict(await execute(source, found.where(among(PrincipalRow.id, principals))))
+    return found.where(among(PrincipalRow.id, principals))
+
+
+async def names_of(source: Source, principals: Iterable[str]) -> dict[str, str]:
+    return dict(await _names_of(source, principals))
 
 
 async def principal_names(source: Source, ids: Iterable[str]) -> dict[str, str]:
@@ -51,12 +58,12 @@ async def principal_names(source: Source, ids: Iterable[str]) -> dict[str, str]:
     return {row.id: row.name for row in found}
 
 
-async def tokens(source: Source, hash: bytes | None = None) -> list[tuple[TokenRow, str]]:
+@query(lambda name, *token: (instance(TokenRow, token), name))
+def tokens(hash: bytes | None = None) -> ClauseElement:
     """All, oldest first, or the one with a hash. Each comes with its principal's name."""
     found = pick(PrincipalRow.name, TokenRow).where(PrincipalRow.id == TokenRow.principal_id)
     found = found.where(not hash or TokenRow.hash == hash)
-    found = found.order_by(col(TokenRow.created_at), TokenRow.id)
-    return await rows(source, lambda name, *token: (instance(TokenRow, token), name), found)
+    return found.order_by(col(TokenRow.created_at), TokenRow.id)
 
 
 async def is_unrevoked(source: Source, token: str) -> bool:
@@ -88,9 +95,10 @@ async def add_session(source: Source, session: SessionRow) -> None:
     await add(source, session)
 
 
-async def live_sessions(source: Source, hash: bytes | None = None) -> list[Session]:
+@query(lambda name, agents, own, *row: Session(instance(SessionRow, row), name, agents, own))
+def live_sessions(hash: bytes | None = None) -> ClauseElement:
     """All, newest first, or the one with a hash."""
-    found = (
+    return (
         pick(_NAME, TokenRow.agents, TokenRow.own_runs, SessionRow)
         .join_from(SessionRow, PrincipalRow, col(PrincipalRow.id) == SessionRow.principal_id)
         .outerjoin(PersonRow, _IS_PERSON)
@@ -98,11 +106,6 @@ async def live_sessions(source: Source, hash: bytes | None = None) -> list[Sessi
         .where(SessionRow.expires_at > func.now(), _IS_UNREVOKED)
         .where(not hash or SessionRow.hash == hash)
         .order_by(col(SessionRow.started_at).desc())
-    )
-    return await rows(
-        source,
-        lambda name, agents, own, *row: Session(instance(SessionRow, row), name, agents, own),
-        found,
     )
 
 

@@ -17,18 +17,19 @@ from datetime import date, timedelta
 from functools import lru_cache, partial
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
+from psycopg.types.json import Jsonb
 from sqlalchemy import ClauseElement
 from sqlmodel import SQLModel
 
 from fuseone.store.database import Source
-from fuseone.store.queries.sql import Parameter, adapted, instance, render
+from fuseone.store.queries.sql import Parameter, instance, render
 
 T = TypeVar("T")
 P = ParamSpec("P")
 
 MOST_SHAPES = 256  # of one query
 
-_SINGLE = (str, bytes, int, float, date, timedelta, dict)
+_SINGLE = (str, bytes, int, float, date, timedelta, Jsonb)
 
 
 class _Viewer(NamedTuple):
@@ -54,7 +55,7 @@ def query(
         @lru_cache(maxsize=MOST_SHAPES)
         def written(*shapes: Any, **named: Any) -> tuple[Any, dict[str, Any]]:
             stand_ins = {name: _stand_in(shape) for name, shape in named.items()}
-            return render(build(*map(_stand_in, shapes), **stand_ins))  # type: ignore[arg-type]
+            return render(build(*map(_stand_in, shapes), **stand_ins))
 
         async def run(source: Source, *arguments: Any, **named: Any) -> list[Any]:
             values: dict[str, Any] = {}
@@ -72,12 +73,12 @@ def query(
 
 
 def _shape(name: str, value: Any, values: dict[str, Any]) -> Hashable:
-    """What a statement may depend on: a constant, or a parameter's name. The rest goes to `values`."""
+    """A constant, or a parameter's name. The parameter's value is added to `values`."""
     if value is None or value is True or value is False:
         return value
     if isinstance(value, _SINGLE):
-        values[name] = adapted(value)
-        return name if value or isinstance(value, dict) else value
+        values[name] = value
+        return name if value else value
     if hasattr(value, "own_runs"):
         value = _Viewer(value.agents, value.id, value.own_runs)
     if hasattr(value, "_fields"):

@@ -3,14 +3,17 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
 
-from sqlalchemy import literal
+from sqlalchemy import ClauseElement, literal
 from sqlmodel import and_, col, exists, func, select, tuple_
 
 from fuseone.gate.draft import split_ref
 from fuseone.store.database import Source
 from fuseone.store.keys import Keys, KeysError, RunKey, decrypt
+from fuseone.store.pacing import in_slices
+from fuseone.store.queries.compiled import as_tuple, query
 from fuseone.store.queries.sql import among, every, execute, pick, rows, unnest
 from fuseone.store.queries.steps import STEP
 from fuseone.store.tables import ContentRow, NotableRow, RunRow, StepRow
@@ -41,23 +44,29 @@ class Item(NamedTuple):
         return f"{self.run}.{self.seq}.{self.field}"
 
 
-async def items_after(
-    source: Source, keys: Keys, after: Item, last_run: str, most_items: int, most_bytes: int
-) -> list[Item]:
-    """A page in order of place. It ends with the item that reaches `most_bytes`."""
+@query(as_tuple)
+def _page_after(after: Item, last_run: str, most_items: int, most_bytes: int) -> ClauseElement:
     size = func.octet_length(ContentRow.ciphertext).label("size")
-    ahead = pick(ContentRow, size).where(tuple_(*PLACE) > after[:3], ContentRow.run_id <= last_run)
+    ahead = pick(ContentRow, size).where(
+        tuple_(*PLACE) > tuple_(*after[:3]), ContentRow.run_id <= last_run
+    )
     *row, own = ahead.order_by(*PLACE).limit(most_items).subquery().c
     before = func.sum(own).over(order_by=row[:3]) - own
     *place, sealed, bytes_before = pick(*row, before.label("before")).subquery().c
     page = pick(*place, RunRow.agent, RunRow.key, sealed).order_by(*place)
-    found = await execute(source, page.where(RunRow.id == place[0], bytes_before < most_bytes))
-    wrapped = {run: key for run, *_, key, _ in found if key}
-    run_keys = {run: keys.run_key(run, key) for run, key in wrapped.items()}
-    return [
-        Item(run, seq, field, agent, decrypt(run_keys.get(run), f"{run}.{seq}.{field}", sealed))
-        for run, seq, field, agent, _, sealed in found
-    ]
+    return page.where(RunRow.id == place[0], bytes_before < most_bytes)
+
+
+async def items_after(
+    source: Source, keys: Keys, after: Item, last_run: str, most_items: int, most_bytes: int
+) -> list[Item]:
+    """A page in order of place. It ends with the item that reaches `most_bytes`."""
+    found = await _page_after(source, Item(*after[:3]), last_run, most_items, most_bytes)
+    key_of = cache(lambda run, wrapped: wrapped and keys.run_key(run, wrapped))
+    return await in_slices(
+        Item(run, seq, field, agent, decrypt(key_of(run, key), f"{run}.{seq}.{field}", sealed))
+        for run, seq, field, agent, key, sealed in found
+    )
 
 
 async def read_items(
@@ -85,10 +94,15 @@ async def read_refs(source: Source, keys: Keys, refs: Collection[str]) -> dict[s
     return await read_items(source, run_keys, refs)
 
 
+@query(as_tuple)
+def _item_counts(runs: Iterable[str]) -> ClauseElement:
+    found = pick(ContentRow.run_id, func.count()).where(among(ContentRow.run_id, runs), IS_RUNS_OWN)
+    return found.group_by(ContentRow.run_id)
+
+
 async def count_items(source: Source, runs: Iterable[str]) -> Counter[str]:
     """Of each run's own."""
-    found = pick(ContentRow.run_id, func.count()).where(among(ContentRow.run_id, runs), IS_RUNS_OWN)
-    return Counter(dict(await execute(source, found.group_by(ContentRow.run_id))))
+    return Counter(dict(await _item_counts(source, runs)))
 
 
 async def still_stored(source: Source, refs: Iterable[str]) -> list[str]:
@@ -107,9 +121,10 @@ async def steps_with_fields(source: Source, run: str, fields: Iterable[str]) -> 
     )
 
 
-async def opening_reasons(source: Source, runs: Iterable[str]) -> list[str]:
+@query(str)
+def opening_reasons(runs: Iterable[str]) -> ClauseElement:
     found = select(func.concat_ws(".", *PLACE)).where(among(ContentRow.run_id, runs), ~IS_RUNS_OWN)
-    return await every(source, found.order_by(*PLACE))
+    return found.order_by(*PLACE)
 
 
 async def kept_reasons(source: Source, refs: Iterable[str]) -> dict[str, str]:

@@ -3,14 +3,13 @@
 from datetime import date, datetime
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import literal, literal_column, union_all
+from sqlalchemy import ClauseElement, literal, literal_column, union_all
 from sqlalchemy.dialects.postgresql import JSONB, insert
 from sqlmodel import BigInteger, Integer, any_, col, delete, func, select, true
 
-from fuseone.gate.state import RunState
-from fuseone.store.database import Source
 from fuseone.store.mirrors import decode_state
-from fuseone.store.queries.sql import among, execute, pick, rows
+from fuseone.store.queries.compiled import as_tuple, query
+from fuseone.store.queries.sql import among, pick
 from fuseone.store.queries.visibility import Viewer, seen_by
 from fuseone.store.tables import RunRow, TallyOutboxRow, TallyRow
 
@@ -51,7 +50,8 @@ def _summed(tallies: Any) -> Any:
     return pick(*key, func.sum(tallies.c.amount).label("amount")).group_by(*key).order_by(*key)
 
 
-def _merge() -> Any:
+@query(as_tuple)
+def merge_tallies() -> ClauseElement:
     place: Any = literal_column("ctid")
     some = pick(place).select_from(TallyOutboxRow).limit(COMMITS_A_MERGE).correlate(None)
     free = func.array(some.with_for_update(skip_locked=True).scalar_subquery())
@@ -62,16 +62,8 @@ def _merge() -> Any:
     return merge.on_conflict_do_update(index_elements=_KEY, set_={"amount": added})
 
 
-_MERGE = _merge()
-
-
-async def merge_tallies(source: Source) -> None:
-    await execute(source, _MERGE)
-
-
-async def daily_sums(
-    source: Source, who: Viewer, agent: str | None, first: date, last: date
-) -> list[DailySum]:
+@query(DailySum)
+def daily_sums(who: Viewer, agent: str | None, first: date, last: date) -> ClauseElement:
     """Commits that are not yet in the sums count too, so a call shows as soon as it is settled."""
     counted = union_all(pick(TallyRow), _as_tallies(pick(TallyOutboxRow).subquery())).subquery()
     summed = _summed(counted).where(
@@ -82,21 +74,23 @@ async def daily_sums(
     )
     *key, measure, amount = summed.subquery().c
     found = pick(*key, func.jsonb_object_agg(measure, amount)).where(amount != 0)
-    return await rows(source, DailySum, found.group_by(*key).order_by(*key))
+    return found.group_by(*key).order_by(*key)
 
 
-async def most_expensive(
-    source: Source, who: Viewer, agent: str | None, since: datetime, until: datetime, limit: int
-) -> list[RunState]:
+@query(decode_state)
+def most_expensive(
+    who: Viewer, agent: str | None, since: datetime, until: datetime, limit: int
+) -> ClauseElement:
     order = (col(RunRow.cost_micros).desc(), RunRow.id)
     ids = select(RunRow.id).where(col(RunRow.started_at).between(since, until), seen_by(who))
     ids = ids.where(RunRow.cost_micros > 0, not agent or RunRow.agent == agent)
     found = select(RunRow.state).where(col(RunRow.id).in_(ids.order_by(*order).limit(limit)))
-    return await rows(source, decode_state, found.order_by(*order))
+    return found.order_by(*order)
 
 
-async def rule_firings(source: Source, who: Viewer, after: date) -> list[Firings]:
+@query(Firings)
+def rule_firings(who: Viewer, after: date) -> ClauseElement:
     key, times = (TallyRow.name, TallyRow.measure), func.sum(TallyRow.amount).cast(BigInteger)
     found = pick(*key, times).where(TallyRow.kind == "rule", TallyRow.day > after)
     found = found.where(seen_by(who, TallyRow.agent)).group_by(*key).having(times != 0)
-    return await rows(source, Firings, found.order_by(*key))
+    return found.order_by(*key)

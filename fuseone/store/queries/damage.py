@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 
+from sqlalchemy import ClauseElement
 from sqlalchemy.dialects.postgresql import insert
 from sqlmodel import col, delete, func, select
 
 from fuseone.store.database import Source
-from fuseone.store.queries.sql import among, every, execute, pick, unnest
+from fuseone.store.queries.compiled import as_tuple, query
+from fuseone.store.queries.sql import among, execute, pick, unnest
 from fuseone.store.tables import BrokenRunRow
 
 
@@ -21,14 +23,19 @@ async def note_broken(source: Source, problems: Mapping[str, str]) -> None:
         await execute(source, added.on_conflict_do_nothing())
 
 
-async def forget_broken(source: Source, before: datetime, run: str | None = None) -> None:
+@query(as_tuple)
+def forget_broken(before: datetime, run: str | None = None) -> ClauseElement:
     found = delete(BrokenRunRow).where(col(BrokenRunRow.found_at) < before)
-    await execute(source, found.where(col(BrokenRunRow.run_id) == run) if run else found)
+    return found.where(col(BrokenRunRow.run_id) == run) if run else found
+
+
+@query(BrokenRunRow)
+def _broken(runs: Iterable[str] | None, limit: int | None) -> ClauseElement:
+    found = select(BrokenRunRow).where(runs is None or among(BrokenRunRow.run_id, runs))
+    return found.order_by(BrokenRunRow.run_id).limit(limit)
 
 
 async def broken_runs(
     source: Source, runs: Iterable[str] | None = None, limit: int | None = None
 ) -> dict[str, BrokenRunRow]:
-    found = select(BrokenRunRow).where(runs is None or among(BrokenRunRow.run_id, runs))
-    rows = await every(source, found.order_by(BrokenRunRow.run_id).limit(limit))
-    return {row.run_id: row for row in rows}
+    return {row.run_id: row for row in await _broken(source, runs, limit)}

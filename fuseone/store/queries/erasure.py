@@ -5,12 +5,13 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import column, literal, table
+from sqlalchemy import ClauseElement, column, literal, table
 from sqlalchemy.dialects.postgresql import insert
 from sqlmodel import and_, col, delete, exists, func, or_, select, true, tuple_, update
 
 from fuseone.gate.draft import split_ref
 from fuseone.store.database import Source
+from fuseone.store.queries.compiled import as_tuple, query
 from fuseone.store.queries.content import PLACE, count_items
 from fuseone.store.queries.sql import ago, among, every, execute, pick, rows, unnest
 from fuseone.store.tables import (
@@ -71,35 +72,35 @@ async def add_targets(source: Source, erasure: int, targets: Sequence[Target]) -
     await execute(source, added.on_conflict_do_nothing())
 
 
-async def targets_left(
-    source: Source, erasure: int, among_these: Sequence[Target] = ()
-) -> list[Target]:
+@query(Target)
+def targets_left(erasure: int, among_these: Sequence[Target] = ()) -> ClauseElement:
     found = pick(*_TARGET).where(TargetRow.erasure == erasure, col(TargetRow.step).is_(None))
     if among_these:
         wanted = unnest("wanted", among_these, *_TARGET[:2]).c
         found = found.where(TargetRow.run_id == wanted.run_id, TargetRow.ref == wanted.ref)
-    return await rows(source, Target, found.order_by(*_TARGET[:2]))
+    return found.order_by(*_TARGET[:2])
 
 
-async def whole_runs(source: Source, erasure: int) -> list[Target]:
-    found = pick(*_TARGET).where(TargetRow.erasure == erasure, TargetRow.ref == "")
-    return await rows(source, Target, found)
+@query(Target)
+def whole_runs(erasure: int) -> ClauseElement:
+    return pick(*_TARGET).where(TargetRow.erasure == erasure, TargetRow.ref == "")
 
 
-async def taken_so_far(source: Source, erasure: int) -> list[Taken]:
+@query(Taken)
+def taken_so_far(erasure: int) -> ClauseElement:
     found = pick(*_TARGET[:2], TargetRow.step, TargetRow.items).where(TargetRow.erasure == erasure)
-    return await rows(source, Taken, found.order_by(*_TARGET[:2]))
+    return found.order_by(*_TARGET[:2])
 
 
-async def mark_taken(source: Source, erasure: int, taken: list[Taken]) -> None:
+@query(as_tuple)
+def mark_taken(erasure: int, taken: list[Taken]) -> ClauseElement:
     done = unnest("done", taken, *_TARGET[:2], TargetRow.step, TargetRow.items).c
     same = and_(
         TargetRow.erasure == erasure, TargetRow.run_id == done.run_id, TargetRow.ref == done.ref
     )
-    await execute(source, update(TargetRow).where(same).values(step=done.step, items=done["items"]))
-    await execute(
-        source, update(ErasureRow).where(col(ErasureRow.id) == erasure).values(active_at=func.now())
-    )
+    active = update(ErasureRow).where(col(ErasureRow.id) == erasure).values(active_at=func.now())
+    marked = update(TargetRow).where(same).values(step=done.step, items=done["items"])
+    return marked.add_cte(active.cte())
 
 
 async def forget_taken(source: Source, erasure: int) -> None:
@@ -125,27 +126,32 @@ async def complete(source: Source, erasure: int, step: int, refs: Iterable[str])
     await execute(source, own.values(subject=None, completed=step))
 
 
-async def take_up_idle(source: Source, idle_s: int) -> list[int]:
+@query(int)
+def take_up_idle(idle_s: int) -> ClauseElement:
     idle = update(ErasureRow).where(_UNFINISHED, col(ErasureRow.active_at) < ago(idle_s))
-    return await rows(source, int, idle.values(active_at=func.now()).returning(col(ErasureRow.id)))
+    return idle.values(active_at=func.now()).returning(col(ErasureRow.id))
 
 
 async def count_unfinished(source: Source) -> int:
     return (await every(source, select(func.count()).where(_UNFINISHED)))[0]
 
 
-async def erasures_before(source: Source, id: int | None, limit: int) -> list[ErasureRow]:
+@query(ErasureRow)
+def erasures_before(id: int | None, limit: int) -> ClauseElement:
     found = select(ErasureRow).where(not id or ErasureRow.id < id)
-    return await every(source, found.order_by(col(ErasureRow.id).desc()).limit(limit))
+    return found.order_by(col(ErasureRow.id).desc()).limit(limit)
+
+
+@query(as_tuple)
+def _delete_content(runs: list[str]) -> ClauseElement:
+    deletes = [delete(each).where(among(each.run_id, runs)).cte() for each in ERASED_WITH_A_RUN]
+    return update(RunRow).where(among(RunRow.id, runs)).values(key=None).add_cte(*deletes)
 
 
 async def delete_runs_content(source: Source, runs: list[str]) -> Counter[str]:
     """With their keys. Returns how many items each lost."""
     lost = await count_items(source, runs)
-    deletes = [delete(each).where(among(each.run_id, runs)).cte() for each in ERASED_WITH_A_RUN]
-    await execute(
-        source, update(RunRow).where(among(RunRow.id, runs)).values(key=None).add_cte(*deletes)
-    )
+    await _delete_content(source, runs)
     return lost
 
 
@@ -158,21 +164,25 @@ async def delete_item(source: Source, ref: str) -> None:
         )
 
 
-async def not_erased(
-    source: Source, runs: Iterable[str], started_by: datetime | None = None
-) -> list[str]:
+@query(str)
+def not_erased(runs: Iterable[str], started_by: datetime | None = None) -> ClauseElement:
     found = select(RunRow.id).where(among(RunRow.id, runs), _HAS_KEY).order_by(RunRow.id)
-    return await every(source, found.where(not started_by or RunRow.started_at <= started_by))
+    return found.where(not started_by or RunRow.started_at <= started_by)
 
 
-async def newest_policies(source: Source) -> dict[str, str]:
-    """For each agent that has content, its newest run's policy, at one index lookup an agent."""
+@query(as_tuple)
+def _newest_policies() -> ClauseElement:
     newest = pick(RunRow.agent, RunRow.policy).where(_HAS_KEY).limit(1)
     newest = newest.order_by(col(RunRow.agent).desc(), col(RunRow.started_at).desc())
     agents = pick(newest.subquery()).cte("agents", recursive=True)
     following = newest.where(RunRow.agent < agents.c.agent).correlate(agents).lateral()
     agents = agents.union_all(pick(following).select_from(agents.join(following, true())))
-    return dict(await execute(source, pick(agents).where(agents.c.agent != INSTALLATION)))
+    return pick(agents).where(agents.c.agent != INSTALLATION)
+
+
+async def newest_policies(source: Source) -> dict[str, str]:
+    """For each agent that has content, its newest run's policy, at one index lookup an agent."""
+    return dict(await _newest_policies(source))
 
 
 def _is_expired(agent: str, before: datetime) -> Any:
@@ -181,14 +191,15 @@ def _is_expired(agent: str, before: datetime) -> Any:
     return and_(_HAS_KEY, RunRow.agent == agent, old, ended)
 
 
-async def expired_after(
-    source: Source, agent: str, before: datetime, last: Expired | None, limit: int
-) -> list[Expired]:
+@query(Expired)
+def expired_after(agent: str, before: datetime, last: Expired | None, limit: int) -> ClauseElement:
     """Passes over the runs that a hold names or tags, which may be many. Others may be held too."""
     order, named = (col(RunRow.started_at), col(RunRow.id)), table("held_runs", column("run_id"))
-    found = pick(*order).where(_is_expired(agent, before), not last or tuple_(*order) > tuple(last))
+    found = pick(*order).where(
+        _is_expired(agent, before), not last or tuple_(*order) > tuple_(*last)
+    )
     found = found.where(col(RunRow.id).not_in(pick(named)))
-    return await rows(source, Expired, found.order_by(*order).limit(limit))
+    return found.order_by(*order).limit(limit)
 
 
 async def count_expired(

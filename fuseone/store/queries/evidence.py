@@ -3,11 +3,12 @@
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import column
+from sqlalchemy import ClauseElement, column
 from sqlalchemy.dialects.postgresql import insert
 from sqlmodel import LargeBinary, and_, col, exists, func, select, update
 
 from fuseone.store.database import Source
+from fuseone.store.queries.compiled import query
 from fuseone.store.queries.sql import ago, among, every, execute, instance, pick, rows, unnest
 from fuseone.store.queries.visibility import Viewer, seen_by
 from fuseone.store.tables import CheckpointRow, LeafRow, LogOutboxRow, RunRow, VerificationRow
@@ -26,10 +27,11 @@ class WrappedKey(NamedTuple):
     key: bytes
 
 
-async def checkpoints_before(source: Source, size: int | None, limit: int) -> list[CheckpointRow]:
+@query(CheckpointRow)
+def checkpoints_before(size: int | None, limit: int) -> ClauseElement:
     """Newest first."""
     found = select(CheckpointRow).where(not size or CheckpointRow.size < size)
-    return await every(source, found.order_by(col(CheckpointRow.size).desc()).limit(limit))
+    return found.order_by(col(CheckpointRow.size).desc()).limit(limit)
 
 
 async def runs_logged(source: Source, who: Viewer, span: Span, end: datetime | None) -> list[str]:
@@ -39,12 +41,17 @@ async def runs_logged(source: Source, who: Viewer, span: Span, end: datetime | N
     return await every(source, found.where(not end or RunRow.started_at < end))
 
 
+_UNLOGGED = select(func.count(col(LogOutboxRow.id)))
+_ANY_UNLOGGED = select(exists().select_from(LogOutboxRow))
+_VERIFICATION = pick(_UNDER_WAY, VerificationRow)
+
+
 async def any_unlogged(source: Source) -> bool:
-    return (await every(source, select(exists().select_from(LogOutboxRow))))[0]
+    return (await rows(source, bool, _ANY_UNLOGGED))[0]
 
 
 async def count_unlogged(source: Source) -> int:
-    return (await every(source, select(func.count(col(LogOutboxRow.id)))))[0]
+    return (await rows(source, int, _UNLOGGED))[0]
 
 
 async def begin_verification(source: Source, by: str) -> datetime | None:
@@ -72,7 +79,7 @@ async def note_verification(
 
 async def last_verification(source: Source) -> tuple[VerificationRow, bool] | None:
     """With whether it is under way."""
-    found = await execute(source, pick(_UNDER_WAY, VerificationRow))
+    found = await execute(source, _VERIFICATION)
     return (instance(VerificationRow, found[0][1:]), found[0][0]) if found else None
 
 

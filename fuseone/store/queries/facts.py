@@ -3,14 +3,15 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar, cast
 
-from sqlalchemy import literal
+from sqlalchemy import ClauseElement, literal
 from sqlmodel import Integer, Text, and_, col, func, select, tuple_
 
 from fuseone.gate.state import Approval, Fact, RunState, fact_key
 from fuseone.store.database import Source
 from fuseone.store.mirrors import decode_fact, decode_state
-from fuseone.store.queries.sql import among, every, execute, pick, rows, unnest
-from fuseone.store.queries.steps import NOTABLE_ORDER, Place, notable_place
+from fuseone.store.queries.compiled import as_tuple, query
+from fuseone.store.queries.sql import among, execute, pick, unnest
+from fuseone.store.queries.steps import NOTABLE_ORDER, At, notable_place
 from fuseone.store.queries.visibility import Viewer, seen_by
 from fuseone.store.tables import FactRow, NotableRow, RunRow
 from fuseone.trail.kinds import ApprovalRequested
@@ -31,19 +32,23 @@ def is_kind(kind: type[Fact]) -> Any:
 _PENDING = and_(col(FactRow.due_ms).is_not(None), is_kind(Approval), RunRow.id == FactRow.run_id)
 
 
+@query(as_tuple)
+def _facts_at(keys: list[tuple[str, str]]) -> ClauseElement:
+    wanted = unnest("wanted", keys, FactRow.run_id, FactRow.key).c
+    return pick(FactRow.run_id, FactRow.key, FactRow.value, RunRow.state).where(
+        FactRow.run_id == wanted.run_id, FactRow.key == wanted.key, RunRow.id == wanted.run_id
+    )
+
+
 async def read_facts(
     source: Source, kind: type[F], names: Sequence[tuple[str, str | int]]
 ) -> list[tuple[F, RunState]]:
     """For each run and name that has one, in order, the fact and its run's state."""
     if not (keys := [(run, fact_key(kind, name)) for run, name in names]):
         return []
-    wanted = unnest("wanted", keys, FactRow.run_id, FactRow.key).c
-    found = pick(FactRow.run_id, FactRow.key, FactRow.value, RunRow.state).where(
-        FactRow.run_id == wanted.run_id, FactRow.key == wanted.key, RunRow.id == wanted.run_id
-    )
     facts = {
         (run, key): (cast(F, decode_fact(value)), decode_state(state))
-        for run, key, value, state in await execute(source, found)
+        for run, key, value, state in await _facts_at(source, keys)
     }
     return [facts[key] for key in keys if key in facts]
 
@@ -60,15 +65,17 @@ async def facts_after(
     }
 
 
-async def due_facts(source: Source, now_ms: int, but: Iterable[str], limit: int) -> list[Due]:
+@query(Due)
+def due_facts(now_ms: int, but: Iterable[str], limit: int) -> ClauseElement:
     found = pick(FactRow.run_id, FactRow.key).where(col(FactRow.due_ms) <= now_ms)
     found = found.where(~among(FactRow.run_id, but)).order_by(col(FactRow.due_ms))
-    return await rows(source, Due, found.limit(limit))
+    return found.limit(limit)
 
 
-async def pending_approvals(
-    source: Source, who: Viewer, run: str | None, agent: str | None, after: Place | None, limit: int
-) -> list[Place]:
+@query(At)
+def pending_approvals(
+    who: Viewer, run: str | None, agent: str | None, after: At | None, limit: int
+) -> ClauseElement:
     """Oldest first."""
     step = func.substr(FactRow.key, len(fact_key(Approval, "")) + 1).cast(Integer)
     found = pick(NotableRow.run_id, NotableRow.seq).where(
@@ -80,12 +87,13 @@ async def pending_approvals(
         not agent or RunRow.agent == agent,
         not after or tuple_(*NOTABLE_ORDER) > notable_place(after),
     )
-    return await execute(source, found.order_by(*NOTABLE_ORDER).limit(limit))
+    return found.order_by(*NOTABLE_ORDER).limit(limit)
 
 
-async def decided_approvals(
-    source: Source, who: Viewer, run: str | None, agent: str | None, after: Place | None, limit: int
-) -> list[Place]:
+@query(At)
+def decided_approvals(
+    who: Viewer, run: str | None, agent: str | None, after: At | None, limit: int
+) -> ClauseElement:
     """Newest first."""
     key = literal(fact_key(Approval, "")).concat(func.cast(col(NotableRow.seq), Text))
     found = pick(NotableRow.run_id, NotableRow.seq).where(
@@ -99,8 +107,13 @@ async def decided_approvals(
         not agent or RunRow.agent == agent,
         not after or tuple_(*NOTABLE_ORDER) < notable_place(after),
     )
-    return await execute(source, found.order_by(*[c.desc() for c in NOTABLE_ORDER]).limit(limit))
+    return found.order_by(*[c.desc() for c in NOTABLE_ORDER]).limit(limit)
+
+
+@query(int)
+def _count_pending(who: Viewer) -> ClauseElement:
+    return select(func.count()).where(_PENDING, seen_by(who))
 
 
 async def count_pending(source: Source, who: Viewer) -> int:
-    return (await every(source, select(func.count()).where(_PENDING, seen_by(who))))[0]
+    return (await _count_pending(source, who))[0]

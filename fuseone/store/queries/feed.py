@@ -1,10 +1,12 @@
 """The log's leaves, read as the order of the feed."""
 
+from sqlalchemy import ClauseElement
 from sqlalchemy.orm import aliased
 from sqlmodel import col, func, select
 
 from fuseone.store.database import Source
-from fuseone.store.queries.sql import every, execute, first, pick
+from fuseone.store.queries.compiled import as_tuple, query
+from fuseone.store.queries.sql import every, pick
 from fuseone.store.queries.visibility import Viewer, seen_by
 from fuseone.store.tables import CheckpointRow, LeafRow, LogOutboxRow, RunRow
 from fuseone.trail.acts import INSTALLATION
@@ -13,9 +15,10 @@ from fuseone.trail.acts import INSTALLATION
 Stretch = tuple[int, str, int, int]
 
 
-async def stretches(
-    source: Source, who: Viewer, start: int, stop: int, limit: int, *, with_installation: bool
-) -> list[Stretch]:
+@query(as_tuple)
+def stretches(
+    who: Viewer, start: int, stop: int, limit: int, *, with_installation: bool
+) -> ClauseElement:
     """Of the leaves from `start` up to `stop` that the caller may see, in order."""
     earlier = aliased(LeafRow)
     logged_before = (
@@ -34,13 +37,18 @@ async def stretches(
         found = found.where(seen.scalar_subquery())
     if not with_installation:
         found = found.where(LeafRow.run_id != INSTALLATION)
-    return await execute(source, found.order_by(col(LeafRow.position)).limit(limit))
+    return found.order_by(col(LeafRow.position)).limit(limit)
+
+
+@query(CheckpointRow)
+def _checkpoint_over(position: int) -> ClauseElement:
+    found = select(CheckpointRow).where(CheckpointRow.size > position)
+    return found.order_by(col(CheckpointRow.size)).limit(1)
 
 
 async def checkpoint_over(source: Source, position: int) -> CheckpointRow | None:
     """The first that covers this leaf."""
-    found = select(CheckpointRow).where(CheckpointRow.size > position)
-    return await first(source, found.order_by(col(CheckpointRow.size)))
+    return next(iter(await _checkpoint_over(source, position)), None)
 
 
 async def newest_unlogged(source: Source, up_to: int | None = None) -> int | None:

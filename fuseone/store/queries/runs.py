@@ -4,16 +4,18 @@ from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
-from sqlalchemy import literal
+from sqlalchemy import ClauseElement, Text, literal, type_coerce
 from sqlmodel import and_, any_, case, col, exists, func, or_, select, tuple_
 
 from fuseone.gate.describe import IDLE_AFTER_MS
 from fuseone.gate.state import Question, RunState
 from fuseone.store.database import Source
 from fuseone.store.mirrors import decode_state
+from fuseone.store.pacing import in_slices
+from fuseone.store.queries.compiled import query
 from fuseone.store.queries.facts import is_kind
 from fuseone.store.queries.sql import among, every, first, pick, rows
-from fuseone.store.queries.step_search import has_step
+from fuseone.store.queries.step_search import StepFilter, has_step, step_filter
 from fuseone.store.queries.visibility import Viewer, seen_by
 from fuseone.store.tables import FactRow, NotableRow, RunRow, SubjectRow
 from fuseone.trail.acts import INSTALLATION
@@ -31,6 +33,15 @@ class StoredRun(NamedTuple):
     id: str
     state: bytes
     key: bytes | None
+
+
+class Clock(NamedTuple):
+    now_ms: int
+    idle_since: datetime
+
+    @classmethod
+    def at(cls, now: datetime) -> "Clock":
+        return cls(from_datetime(now), now - timedelta(milliseconds=IDLE_AFTER_MS))
 
 
 class RunSearch(NamedTuple):
@@ -59,29 +70,31 @@ _STORED = pick(RunRow.id, RunRow.state, RunRow.key)
 
 
 def has_tag(kind: str, name: str) -> Any:
-    return literal(f"{kind}:{name}") == func.any(RunRow.tags)
+    return literal(f"{kind}:").concat(name) == func.any(RunRow.tags)
 
 
-def standing(now: datetime) -> Any:
+def standing(clock: Clock) -> Any:
     """What an open run waits for. Runtime counts by this, and its lists filter by it."""
-    idle_since = now - timedelta(milliseconds=IDLE_AFTER_MS)
-    late = select(FactRow.run_id).where(
-        col(FactRow.due_ms) <= from_datetime(now), is_kind(Question)
-    )
+    late = select(FactRow.run_id).where(col(FactRow.due_ms) <= clock.now_ms, is_kind(Question))
     silent = exists().where(OUTCOME_UNKNOWN, col(NotableRow.at) > RunRow.active_at)
     overdue = or_(col(RunRow.id).in_(late), and_(has_tag("warning", "outcome_unknown"), silent))
     return case(
         (and_(RunRow.status == "running", overdue), "overdue"),
         (col(RunRow.waits_for) == "sleep", "sleeping"),
         (col(RunRow.waits_for).is_not(None), "waiting_for_" + col(RunRow.waits_for)),
-        (col(RunRow.active_at) < idle_since, "idle"),
+        (col(RunRow.active_at) < clock.idle_since, "idle"),
         else_="working",
     )
 
 
+@query(int)
+def _length_of(who: Viewer, run: str) -> ClauseElement:
+    return select(RunRow.seq).where(RunRow.id == run, seen_by(who))
+
+
 async def length_of(source: Source, who: Viewer, run: str) -> int | None:
     """Its number of steps, if the caller may see it. Works on a run that was tampered with."""
-    return await first(source, select(RunRow.seq).where(RunRow.id == run, seen_by(who)))
+    return next(iter(await _length_of(source, who, run)), None)
 
 
 async def has_runs(source: Source, but: str = "") -> bool:
@@ -96,15 +109,21 @@ async def policies_of_open_runs(source: Source) -> list[str]:
     return await every(source, select(RunRow.policy).where(among(RunRow.status, OPEN)).distinct())
 
 
-async def read_runs(source: Source, ids: Iterable[str]) -> list[StoredRun]:
-    return await rows(source, StoredRun, _STORED.where(among(RunRow.id, ids)))
+@query(StoredRun)
+def read_runs(ids: Iterable[str]) -> ClauseElement:
+    return _STORED.where(among(RunRow.id, ids))
+
+
+@query(decode_state)
+def _states_of(ids: list[str]) -> ClauseElement:
+    return select(RunRow.state).where(among(RunRow.id, ids))
 
 
 async def read_states(source: Source, runs: Iterable[str]) -> dict[str, RunState]:
     ids, states = list(runs), dict[str, RunState]()
     for start in range(0, len(ids), STATES_A_QUERY):
-        page = select(RunRow.state).where(among(RunRow.id, ids[start : start + STATES_A_QUERY]))
-        states |= {state.id: state for state in await rows(source, decode_state, page)}
+        page = await _states_of(source, ids[start : start + STATES_A_QUERY])
+        states |= {state.id: state for state in page}
     return states
 
 
@@ -123,6 +142,17 @@ async def active_since(
 
 async def find_runs(source: Source, who: Viewer, search: RunSearch, limit: int) -> list[RunState]:
     """Newest first."""
+    step, period = None, (search.happened_since, search.happened_until)
+    if search.verdict or any(period):
+        step = step_filter(search.verdict, search.rule, search.tool, *period)
+    found = await _find_runs(source, who, search, step, Clock.at(datetime.now(UTC)), limit)
+    return await in_slices(map(decode_state, found))
+
+
+@query(bytes)
+def _find_runs(
+    who: Viewer, search: RunSearch, step: StepFilter | None, clock: Clock, limit: int
+) -> ClauseElement:
     id, started_at = col(RunRow.id), col(RunRow.started_at)
     equal = [
         (RunRow.agent, search.agent),
@@ -137,18 +167,16 @@ async def find_runs(source: Source, who: Viewer, search: RunSearch, limit: int) 
     where += [not search.since or started_at >= search.since]
     where += [not search.until or started_at < search.until]
     if search.standing:
-        where += [among(RunRow.status, OPEN), standing(datetime.now(UTC)) == search.standing]
-    period = (search.happened_since, search.happened_until)
-    if search.verdict or any(period):
-        where.append(has_step(search.verdict, search.rule, search.tool, *period))
+        where += [among(RunRow.status, OPEN), standing(clock) == search.standing]
+    if step:
+        where.append(has_step(step))
     if search.before:
         place = pick(started_at, id).where(id == search.before).correlate(None)
         where.append(tuple_(started_at, id) < place.scalar_subquery())
     if search.subject or search.prefix:
         tagged = select(SubjectRow.run_id).where(SubjectRow.subject == search.subject)
-        begins = id.between(search.prefix, f"{search.prefix}~") if search.prefix else False
+        prefix = type_coerce(search.prefix, Text)
+        begins = id.between(prefix, prefix.concat("~")) if search.prefix else False
         where.append(or_(begins, id == any_(func.array(tagged.scalar_subquery()))))
     found = select(RunRow.state).where(*where, seen_by(who), id != INSTALLATION)
-    return await rows(
-        source, decode_state, found.order_by(started_at.desc(), id.desc()).limit(limit)
-    )
+    return found.order_by(started_at.desc(), id.desc()).limit(limit)

@@ -1,12 +1,14 @@
 """Reading steps: by their place, or by kind through the index of notable ones."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from sqlalchemy import ClauseElement
 from sqlmodel import and_, col, select, tuple_
 
 from fuseone.store.database import Source
+from fuseone.store.queries.compiled import query
 from fuseone.store.queries.sql import among, execute, pick, rows, unnest
 from fuseone.store.queries.visibility import Viewer, seen_by
 from fuseone.store.tables import NotableRow, RunRow, StepRow
@@ -14,6 +16,14 @@ from fuseone.trail.parts import Data
 from fuseone.trail.seal import Step, read_step, to_datetime
 
 Place = tuple[str, int]  # a run, and the number of a step
+
+
+class At(NamedTuple):
+    """A `Place`, as the argument of a `query`."""
+
+    run: str
+    seq: int
+
 
 STEP = (StepRow.body, StepRow.seal)  # what `read_step` takes
 IS_NOTABLE = and_(NotableRow.run_id == StepRow.run_id, NotableRow.seq == StepRow.seq)
@@ -35,9 +45,10 @@ class StoredStep(NamedTuple):
 _STORED = pick(StepRow.run_id, StepRow.seq, *STEP)
 
 
-async def steps_after(source: Source, run: str, seq: int, limit: int) -> list[StoredStep]:
+@query(StoredStep)
+def steps_after(run: str, seq: int, limit: int) -> ClauseElement:
     found = _STORED.where(StepRow.run_id == run, StepRow.seq > seq)
-    return await rows(source, StoredStep, found.order_by(col(StepRow.seq)).limit(limit))
+    return found.order_by(col(StepRow.seq)).limit(limit)
 
 
 async def step_at(source: Source, run: str, seq: int) -> Step | None:
@@ -45,20 +56,25 @@ async def step_at(source: Source, run: str, seq: int) -> Step | None:
     return next(iter(await rows(source, read_step, found)), None)
 
 
-async def steps_at(source: Source, who: Viewer, places: Iterable[Place]) -> list[StoredStep]:
-    wanted = unnest("wanted", list(places), StepRow.run_id, StepRow.seq).c
+@query(StoredStep)
+def steps_at(who: Viewer, places: Sequence[Place]) -> ClauseElement:
+    wanted = unnest("wanted", places, StepRow.run_id, StepRow.seq).c
     found = _STORED.where(StepRow.run_id == wanted.run_id, StepRow.seq == wanted.seq)
-    return await rows(source, StoredStep, found.where(RunRow.id == wanted.run_id, seen_by(who)))
+    return found.where(RunRow.id == wanted.run_id, seen_by(who))
+
+
+@query(StoredStep)
+def _notable(run: str, kinds: list[str], after: int, since: datetime | None) -> ClauseElement:
+    found = _STORED.where(IS_NOTABLE, NotableRow.run_id == run, NotableRow.seq > after)
+    found = found.where(among(NotableRow.kind, kinds), not since or NotableRow.at > since)
+    return found.order_by(col(StepRow.seq))
 
 
 async def notable_steps(
     source: Source, run: str, *kinds: type[Data], after: int = 0, since: datetime | None = None
 ) -> list[StoredStep]:
     """A run's steps of some kinds, in order."""
-    found = _STORED.where(IS_NOTABLE, NotableRow.run_id == run, NotableRow.seq > after)
-    found = found.where(among(NotableRow.kind, [each.kind for each in kinds]))
-    found = found.where(not since or NotableRow.at > since)
-    return await rows(source, StoredStep, found.order_by(col(StepRow.seq)))
+    return await _notable(source, run, [each.kind for each in kinds], after, since)
 
 
 def notable_place(place: Place) -> Any:

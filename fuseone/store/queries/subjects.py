@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from sqlalchemy import literal, union_all
+from sqlalchemy import ClauseElement, literal, union_all
 from sqlalchemy.dialects.postgresql import insert
 from sqlmodel import col, exists, func, or_, select
 
 from fuseone.store.database import Source
+from fuseone.store.queries.compiled import as_tuple, query
 from fuseone.store.queries.content import IS_RUNS_OWN
-from fuseone.store.queries.sql import among, every, execute, pick, rows, unnest
+from fuseone.store.queries.sql import among, every, execute, pick, unnest
 from fuseone.store.queries.steps import Place
 from fuseone.store.tables import (
     ContentRow,
@@ -44,14 +45,15 @@ class Hold(NamedTuple):
     subject: str | None
 
 
-async def tags(source: Source, subjects: Iterable[str] = (), runs: Iterable[str] = ()) -> list[Tag]:
+@query(Tag)
+def tags(subjects: Iterable[str] = (), runs: Iterable[str] = ()) -> ClauseElement:
     """Those of these subjects, and those on these runs. A run's own tag comes after any trace."""
     both = union_all(
         pick(SubjectTraceRow.subject, SubjectTraceRow.run_id, SubjectTraceRow.why),
         pick(SubjectRow.subject, SubjectRow.run_id, literal("tagged")),
     ).subquery()
     found = pick(both).where(or_(among(both.c.subject, subjects), among(both.c.run_id, runs)))
-    return sorted(await rows(source, Tag, found), key=lambda tag: tag.why == "tagged")
+    return found.order_by(both.c.why == "tagged")
 
 
 async def add_traces(source: Source, traces: list[Tag]) -> None:
@@ -67,14 +69,14 @@ async def count_other_subjects(source: Source, runs: Iterable[str], subject: str
     return Counter(dict(await execute(source, others)))
 
 
-async def derived_from(source: Source, runs: Iterable[str]) -> list[Derived]:
-    return await rows(source, Derived, pick(DerivedRunRow).where(among(DerivedRunRow.source, runs)))
+@query(Derived)
+def derived_from(runs: Iterable[str]) -> ClauseElement:
+    return pick(DerivedRunRow).where(among(DerivedRunRow.source, runs))
 
 
-async def sources_of(source: Source, runs: Iterable[str]) -> list[str]:
-    return await every(
-        source, select(DerivedRunRow.source).where(among(DerivedRunRow.run_id, runs))
-    )
+@query(str)
+def sources_of(runs: Iterable[str]) -> ClauseElement:
+    return select(DerivedRunRow.source).where(among(DerivedRunRow.run_id, runs))
 
 
 async def stored_since(source: Source, places: list[Place]) -> set[Place]:
@@ -84,14 +86,14 @@ async def stored_since(source: Source, places: list[Place]) -> set[Place]:
     return set(await execute(source, pick(*at).where(later)))
 
 
-async def lock_notes(source: Source, runs: Iterable[str]) -> None:
+@query(int)
+def lock_notes(runs: Iterable[str]) -> ClauseElement:
     """Until the transaction ends, no lookup can add to their copies."""
-    await execute(source, select(NoteRow.seq).where(among(NoteRow.run_id, runs)).with_for_update())
+    return select(NoteRow.seq).where(among(NoteRow.run_id, runs)).with_for_update()
 
 
-async def note_copies(
-    source: Source, notes: list[tuple[str, str]], within: Iterable[str] | None = None
-) -> list[Place]:
+@query(as_tuple)
+def note_copies(notes: list[tuple[str, str]], within: Iterable[str] | None = None) -> ClauseElement:
     """The stored results of lookups that found these notes: each a run, and a ref or "" for all."""
     copy, note = NoteCopyRow, unnest("note", notes, ContentRow.run_id, ContentRow.field).c
     ref = func.concat(copy.note_run_id, ".", copy.note_seq, ".arguments")
@@ -107,24 +109,26 @@ async def note_copies(
             ContentRow.field == "result",
         )
     )
-    return sorted(await execute(source, found))
+    return found.order_by(copy.run_id, col(copy.seq))
 
 
-async def runs_whose_notes_are_in(source: Source, runs: Iterable[str]) -> list[str]:
+@query(str)
+def runs_whose_notes_are_in(runs: Iterable[str]) -> ClauseElement:
     found = select(NoteCopyRow.note_run_id).where(among(NoteCopyRow.run_id, runs))
-    return await every(source, found.distinct())
+    return found.distinct()
 
 
-async def holds_in_force(source: Source) -> list[Hold]:
-    found = pick(LegalHoldRow.id, LegalHoldRow.run_id, LegalHoldRow.subject).where(_IN_FORCE)
-    return await rows(source, Hold, found)
+@query(Hold)
+def holds_in_force() -> ClauseElement:
+    return pick(LegalHoldRow.id, LegalHoldRow.run_id, LegalHoldRow.subject).where(_IN_FORCE)
 
 
-async def find_holds(source: Source, subject: str | None, released: bool) -> list[LegalHoldRow]:
+@query(LegalHoldRow)
+def find_holds(subject: str | None, released: bool) -> ClauseElement:
     """Newest first."""
     found = select(LegalHoldRow).where(released or _IN_FORCE)
     found = found.where(not subject or LegalHoldRow.subject == subject)
-    return await every(source, found.order_by(col(LegalHoldRow.id).desc()))
+    return found.order_by(col(LegalHoldRow.id).desc())
 
 
 async def content_of_released_holds(source: Source, subject: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from sqlalchemy import ColumnElement, false, func, true
+from sqlalchemy import ColumnElement, Text, false, func, true, type_coerce
 from sqlalchemy.dialects.postgresql import JSONB
 from sqlalchemy.orm import aliased
 from sqlmodel import select
@@ -37,5 +37,6 @@ def _started_by(principal: str) -> ColumnElement[bool]:
     first = aliased(StepRow)
     step = func.convert_from(first.body, "UTF8").cast(JSONB)
     starters = func.coalesce(step["data"]["starters"], step["actor"], type_=JSONB)
-    named = select(starters.has_key(principal)).where(first.run_id == RunRow.id, first.seq == 1)
+    named = select(starters.has_key(type_coerce(principal, Text)))
+    named = named.where(first.run_id == RunRow.id, first.seq == 1)
     return named.correlate_except(first).scalar_subquery()
