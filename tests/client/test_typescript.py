@@ -120,6 +120,25 @@ def test_calls_and_turns_are_allowed_capped_priced_and_sealed(agent, site, api, 
     assert 500 in agent.provider.requests[0].body.values()
 
 
+@pytest.mark.parametrize(
+    "fault", [None, "lose", (404, b'{"code": "route_not_found"}'), (413, b"")], ids=str
+)
+def test_inside_a_batch_reports_go_with_questions_and_each_is_sealed_once(agent, site, line, fault):
+    sent = []
+
+    def first_batch_fails(path):
+        sent.append(path.rpartition("/")[2])
+        return fault if sent[-1] == "batch" and sent.count("batch") == 1 else None
+
+    line.fault = first_batch_fails
+    agent.start([("send", 1), ("lookup", 1)], [("pay", 500)], "Done.", gate=line.url, batched=True)
+
+    outcome = agent.end()
+    assert (sorted(outcome["ran"]), outcome["text"]) == (["lookup 1", "send 1"], "Done.")
+    counted = [len(site.data(agent.id, kind)) for kind in ("model_proposed", "tool_answered")]
+    assert (counted, agent.view["status"], "batch" in sent) == ([3, 2], "finished", True)
+
+
 @BOTH_WAYS
 def test_the_model_is_told_of_a_block_a_repeat_and_a_write_in_doubt(agent, streams):
     turns = [[("pay", 500)], [("send", 1)], [("send", 1)], [("send", -1)], [("send", -1)]]

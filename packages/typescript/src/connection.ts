@@ -61,6 +61,8 @@ function parsed(text: string): Body | undefined {
 
 export class Connection {
   readonly url: string;
+  /** @internal Until the Gate says that it has no such route. */
+  takesBatches = true;
   readonly #token: string;
   readonly #timeoutMs: number;
 

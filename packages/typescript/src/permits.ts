@@ -83,10 +83,10 @@ abstract class Permit {
   }
 
   /** Only the first report counts, unless the Gate refused it as malformed. */
-  protected close(report: Body): Promise<void> {
+  protected close(report: Body, mayHold = false): Promise<void> {
     clearInterval(this.#heartbeats);
     const { outbox, target } = this.#release;
-    return (this.#closing ??= outbox.send(`${target}/result`, report).catch((error) => {
+    return (this.#closing ??= outbox.send(`${target}/result`, report, mayHold).catch((error) => {
       this.#closing = undefined;
       throw error;
     }));
@@ -98,11 +98,11 @@ function failure(code: string, message: unknown): Body {
   return { code: code.slice(0, 1000), message: said };
 }
 
-/** Permission to run one tool once. */
+/** Permission to run one tool once. A result that taints is never held: others must see that. */
 export class Call extends Permit {
   report(result: unknown, options: ResultOptions = {}): Promise<void> {
     const { value, converted } = recordable(result);
-    return this.close({ result: value, converted, ...options });
+    return this.close({ result: value, converted, ...options }, !options.external);
   }
 
   /** Without `noEffect`, the Gate never releases an equal write again. */
@@ -111,12 +111,13 @@ export class Call extends Permit {
     message?: unknown,
     { noEffect = false, ...options }: ResultOptions & { noEffect?: boolean } = {},
   ): Promise<void> {
-    return this.close({ error: { ...failure(code, message), no_effect: noEffect }, ...options });
+    const error = { ...failure(code, message), no_effect: noEffect };
+    return this.close({ error, ...options }, !options.external);
   }
 
   /** Gives back a release that was not used, so that an equal one can be given later. */
   withdraw(): Promise<void> {
-    return this.close(UNUSED.calls);
+    return this.close(UNUSED.calls, true);
   }
 }
 
@@ -137,7 +138,8 @@ export class Turn extends Permit {
     options: UsageOptions & { output?: unknown; partial?: boolean } = {},
   ): Promise<void> {
     const output = options.output === undefined ? undefined : recordable(options.output).value;
-    return this.close({ action, output, partial: options.partial, ...metering(options) });
+    const report = { action, output, partial: options.partial, ...metering(options) };
+    return this.close(report, action === "call"); // no question follows any other at once
   }
 
   /** Parks the run unless `retrying`. It is free unless it has a `usage` or is `estimated`. */
@@ -152,6 +154,6 @@ export class Turn extends Permit {
 
   /** Gives back a release that was not used. */
   withdraw(): Promise<void> {
-    return this.close(UNUSED.turns);
+    return this.close(UNUSED.turns, true);
   }
 }

@@ -85,7 +85,7 @@ export class Questions {
     private readonly connection: Connection,
     private readonly run: string,
   ) {
-    this.outbox = new Outbox(connection);
+    this.outbox = new Outbox(connection, run);
   }
 
   /** @internal */
@@ -115,12 +115,11 @@ export class Questions {
   }
 
   async #ask(kind: keyof typeof UNUSED, question: Body) {
-    await this.outbox.flush();
+    await this.outbox.prepare();
     const id = crypto.randomUUID();
-    const collection = route("runs", this.run, kind);
-    const target = `${collection}/${id}`;
+    const target = route("runs", this.run, kind, id);
     try {
-      const answer = await this.connection.post(collection, { ...question, id });
+      const answer = await this.outbox.ask(kind, { ...question, id });
       return { decision: readDecision(answer, id), target };
     } catch (error) {
       // The lost answer may have been `allow`, and nothing will use it.

@@ -119,6 +119,14 @@ export class Run {
     return new Turn(await this.#questions.release("turns", question, this.#waiting(options)));
   }
 
+  /**
+   * During the work, a report returns at once and is sent with the run's next question.
+   * If none comes, it is sent after a tenth of a second, or when the work ends.
+   */
+  batch<T>(work: () => T | PromiseLike<T>): Promise<T> {
+    return this.#questions.outbox.holding(work);
+  }
+
   /** Records a person's next message, or with `external` a stranger's. */
   message(content: unknown, options: { external?: boolean; subjects?: string[] } = {}) {
     return this.#act("messages", { content: recordable(content).value, ...options });
@@ -151,7 +159,7 @@ export class Run {
     return poll((waitS) => this.#fetch(waitS), goesOn, Date.now() + timeoutMs);
   }
 
-  /** Sends the reports that an outage held back, and throws if that is still impossible. */
+  /** Sends the reports that an outage or a `batch` held back, and throws if it cannot. */
   flush(): Promise<void> {
     return this.#questions.outbox.flush();
   }
@@ -176,6 +184,7 @@ export class Run {
   }
 
   async #fetch(waitS: number): Promise<RunView> {
+    await this.#questions.outbox.sendHeld();
     return (this.view = readRun(await this.#connection.get(route("runs", this.id), waitS)));
   }
 

@@ -17,6 +17,7 @@ interface Job {
   run: RunOptions;
   search?: boolean;
   unguarded?: boolean;
+  batched?: boolean;
 }
 
 async function converse(job: Job, run: Run, ran: string[]): Promise<string> {
@@ -68,7 +69,9 @@ for await (const line of process.stdin) {
   const job: Job = JSON.parse(new TextDecoder().decode(line));
   const ran: string[] = [];
   const outcome = await new Gate({ url: job.gate, timeoutMs: 5000 })
-    .run(job.agent, { ...job.run, onWait() {} }, (run) => converse(job, run, ran))
+    .run(job.agent, { ...job.run, onWait() {} }, (run) =>
+      job.batched ? run.batch(() => converse(job, run, ran)) : converse(job, run, ran),
+    )
     .then(
       (text) => ({ text }),
       (error) => ({ error: error.name, message: error.message }),
