@@ -107,14 +107,15 @@ class Conversation:
         return self._api.from_store(without(opened["stored"], _PROVIDER_ID), self._body)
 
     def to_forward(self, opened: Document) -> Document:
-        """The request, mended where the agent's last answer was not the provider's own."""
+        """The request, mended where the agent's last answer was not the provider's own, and with
+        what people wrote for the model about that answer's calls."""
         api, body, recalled = self._api, self._body, opened.get("recalled")
         with suppress(*SHAPE_ERRORS):  # it may have been another API's answer
             if recalled and _PROVIDER_ID in recalled:
                 body = api.continuing(body, recalled[_PROVIDER_ID])
             if recalled and opened.get("was_notice") and api.calls(recalled):
                 body = api.with_reminder(body, recalled)
-        return body
+        return api.with_told(body, opened["tell"]) if "tell" in opened else body
 
     def turn_result(self, answer: Document, proposal: Proposal) -> Document:
         """`answer` is the provider's own, without what earlier turns streamed."""

@@ -133,7 +133,7 @@ class Api(ABC):
         """The request that tells the model, for each call of its answer, why it did not run."""
 
     def with_told(self, body: Document, words: str) -> Document:
-        """The request, followed by what a person who resumed the run wrote for the model."""
+        """The request, followed by what a person wrote for the model."""
         return body | {"messages": [*body["messages"], {"role": "user", "content": words}]}
 
     @abstractmethod

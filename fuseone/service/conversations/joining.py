@@ -16,13 +16,14 @@ from fuseone.service.access.authentication import confirm
 from fuseone.service.callers import Caller
 from fuseone.service.conversations import catching_up
 from fuseone.service.conversations.catching_up import News
-from fuseone.service.conversations.choosing import Choice, choose
+from fuseone.service.conversations.choosing import Choice, calls_of, choose
 from fuseone.service.conversations.matching import MAX_MATCHES, Match, find, runs_that_gave
 from fuseone.service.conversations.messages import NextTurn, NextTurnView
 from fuseone.service.conversations.places import Places, identity
 from fuseone.service.core import world_of
 from fuseone.service.runs.lifecycle import require_agent
 from fuseone.service.runs.subjects import index_subjects
+from fuseone.service.runs.telling import read_tells
 from fuseone.store.append.histories import Row, add_places, items_seen, output_ref
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.contents import read_content
@@ -92,12 +93,25 @@ async def _described(
     work: UnitOfWork, request: NextTurn, run: Draft, match: Match, view: NextTurnView
 ) -> NextTurnView:
     wants_tools = bool(request.tools) and run.agent.mode == "monitor" and not match.knows_tools
-    view = changed(view, run=run.state.id, wants_tools=wants_tools)
+    told = await _told_with_calls(work, run, match)
+    view = changed(view, run=run.state.id, wants_tools=wants_tools, tell=told)
     # Where equal conversations gave the same answer, nothing says whose withheld calls are meant.
     last = next((each for each in match.answers if each.recall and match.answerers == 1), None)
     if last and (recalled := await _output(work, work.drafts[last.run], last.turn or "")):
         view.recalled, view.was_notice = Raw(recalled), last.kind == "notice"
     return view
+
+
+async def _told_with_calls(work: UnitOfWork, run: Draft, match: Match) -> str | None:
+    """A released call reaches the agent with no room for words, so they follow its result."""
+    place = next((each for each in match.answers if each.run == run.state.id), None)
+    lines = []
+    for _, id in calls_of(place) if place else ():
+        decided = run.facts.need(Question, id).decided
+        if decided and (words := await read_tells(work, decided.tells)):
+            about = f"On approving a call to {decided.tool}: " if decided.code == "approved" else ""
+            lines.append(about + words)
+    return "\n".join(lines) or None
 
 
 def _rows(

@@ -80,6 +80,7 @@ class NextTurnView(View):
     recalled: Raw | UnsetType = UNSET  # the `output` of the last answer, if that asked for it
     was_notice: bool = False  # the agent got a notice in place of that output's calls
     wants_tools: bool = False
+    tell: str | None = None  # people's words that came with the last answer's released calls
 
 
 class ProposedCall(Request):
