@@ -1,5 +1,6 @@
 """Starting a run, or finding the one that another process started."""
 
+import json
 from urllib.parse import quote
 
 from fuseone.client.answers import AgentView, Body, RunView
@@ -15,6 +16,21 @@ def start_run(connection: Connection, opening: Body, traceparent: str | None = N
 
 def show_run(connection: Connection, run: str) -> RunView:
     return RunView._read(connection.get(route("runs", run)))
+
+
+def read_context(text: str | None) -> Body | None:
+    """A run's context, as it is given in an option or the environment."""
+    if not text:
+        return None
+    from fuseone.client.values import exact  # slow to import, and most hooks have no context
+
+    try:
+        context = exact(json.loads(text))
+    except (ValueError, RecursionError, FuseOneError) as error:
+        raise FuseOneError(f"--context takes a JSON object: {error}") from None
+    if not isinstance(context, dict):
+        raise FuseOneError("--context takes a JSON object.")
+    return context
 
 
 def join_run(

@@ -61,6 +61,19 @@ def claude(env, tmp_path):
     return Session(env, tmp_path)
 
 
+def test_a_session_has_the_context_that_it_began_with_and_no_other(claude, site):
+    claude.env = claude.env | {"FUSEONE_CONTEXT": '{"team": "web"}'}
+    assert claude.write() is None
+    assert site.open(site.data(claude.id, "run_started")[0]["context"]) == {"team": "web"}
+
+    assert claude.write("b.txt", "--context", '{"team": "ops"}') == "blocked"
+    assert "another context" in claude.reason
+    assert (claude.write("c.txt", "--context", "[]"), "object" in claude.reason) == (
+        "blocked",
+        True,
+    )
+
+
 def test_a_session_is_one_run_with_its_prompts_calls_and_results(claude, site):
     assert claude.send("UserPromptSubmit", prompt="Fix it").returncode == 0
     assert claude.write() is None

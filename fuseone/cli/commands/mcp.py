@@ -1,7 +1,6 @@
 """Put an MCP server behind the Gate."""
 
 import asyncio
-import json
 import logging
 import os
 from importlib.util import find_spec
@@ -12,11 +11,11 @@ import click
 from fuseone.cli.options import host_and_port, listening
 from fuseone.client.asynchronous import AsyncGate
 from fuseone.client.errors import FuseOneError
+from fuseone.client.joining import read_context
 from fuseone.client.mcp.gating import ProxySettings
 from fuseone.client.mcp.sharing import SharedRun
 from fuseone.client.mcp.stdio import serve_stdio
 from fuseone.client.mcp.upstream import Target
-from fuseone.client.values import exact
 
 _FOLDER = click.Path(exists=True, file_okay=False)
 
@@ -132,12 +131,9 @@ async def _listen(
 
 def _context(text: str | None) -> dict[str, object] | None:
     try:
-        context = exact(json.loads(text)) if text else None
-    except (ValueError, RecursionError, FuseOneError) as error:
-        raise click.UsageError(f"--context takes a JSON object: {error}") from None
-    if text and not isinstance(context, dict):
-        raise click.UsageError("--context takes a JSON object.")
-    return context
+        return read_context(text)
+    except FuseOneError as error:
+        raise click.UsageError(str(error)) from None
 
 
 def _workspace(given: str | None) -> str | None:

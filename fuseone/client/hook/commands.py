@@ -12,7 +12,7 @@ from fuseone.client.errors import FuseOneError
 from fuseone.client.hook import settings, status
 from fuseone.client.hook.credentials import find_gate, store_token, tokens_file
 from fuseone.client.hook.options import MAX_TIMEOUT_S, SCOPES, Options, seconds
-from fuseone.client.joining import describe_agent
+from fuseone.client.joining import describe_agent, read_context
 from fuseone.client.local import gate_url
 
 
@@ -53,6 +53,12 @@ def _add_options(parser: argparse.ArgumentParser, agent: str | None) -> None:
     add("--url", help="where the Gate is (default: FUSEONE_URL)")
     add("--run", metavar="ID", help="the run to use (default: FUSEONE_RUN, or the session's id)")
     add(
+        "--context",
+        type=_context,
+        metavar="JSON",
+        help="an object that conditions see as `context` (default: FUSEONE_CONTEXT)",
+    )
+    add(
         "--scope",
         choices=SCOPES,
         default="tool",
@@ -71,6 +77,14 @@ def _add_options(parser: argparse.ArgumentParser, agent: str | None) -> None:
         help="go on if the Gate is down, for an agent in monitor mode",
     )
     add("--no-usage", action="store_true", help="do not record token usage from transcripts")
+
+
+def _context(text: str) -> str:
+    try:
+        read_context(text)
+    except FuseOneError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    return text
 
 
 def _add_places(parser: argparse.ArgumentParser) -> None:

@@ -76,6 +76,7 @@ def _answer(options: Options, event: dict[str, Any]) -> None:
     from fuseone.client.hook import quick
 
     options.run = options.run or os.environ.get("FUSEONE_RUN")
+    options.context = options.context or os.environ.get("FUSEONE_CONTEXT")
     call = os.urandom(12).hex()  # the id of its question, if the event is one
     if quick.releases(options, event, call):
         return

@@ -15,10 +15,11 @@ SCOPES = ("tool", "call")
 class Options:
     """The class holds the defaults."""
 
-    NAMES = ("agent", "run", "scope", "timeout", "url", "trial", "no_usage")
+    NAMES = ("agent", "run", "context", "scope", "timeout", "url", "trial", "no_usage")
 
     agent = ""
     run: str | None = None
+    context: str | None = None  # as JSON
     scope = "tool"
     timeout: float = 10
     url: str | None = None
@@ -27,6 +28,10 @@ class Options:
 
     def __init__(self, given: dict[str, Any]) -> None:
         vars(self).update({name: given[name] for name in self.NAMES if name in given})
+
+    def whose(self, run: str) -> list[str]:
+        """What a session's notes about its run hold good for."""
+        return [self.agent, run, self.context] if self.context else [self.agent, run]
 
     def as_words(self) -> list[str]:
         words = []
@@ -49,7 +54,7 @@ def from_words(words: Sequence[str]) -> Options | None:
     for word in rest:
         if word in ("--trial", "--no-usage"):
             given[word[2:].replace("-", "_")] = True
-        elif word in ("--agent", "--run", "--scope", "--timeout", "--url"):
+        elif word in ("--agent", "--run", "--context", "--scope", "--timeout", "--url"):
             given[word[2:]] = next(rest, "-")
         else:
             return None

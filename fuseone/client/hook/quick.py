@@ -40,7 +40,7 @@ def _releases(options: Options, event: Body, call: str) -> bool:
     journal, run = Journal(url, event["session_id"]), options.run or event["session_id"]
     # These notes are there once the client has checked the URL and joined the run.
     known, origins = journal.recall("agent"), journal.recall("origins")
-    if not known or origins is None or known["whose"] != [options.agent, run]:
+    if not known or origins is None or known["whose"] != options.whose(run):
         return False
     if any(each.report or result_of(each) for each in journal.entries()):
         return False

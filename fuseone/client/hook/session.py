@@ -100,9 +100,10 @@ class Session:
         forget_old_sessions()
 
     def _join(self) -> RunView:
-        from fuseone.client.joining import join_run
+        from fuseone.client.joining import join_run, read_context
 
-        view = join_run(self._connection, self._options.agent, self._run, self._workspace)
+        agent, context = self._options.agent, read_context(self._options.context)
+        view = join_run(self._connection, agent, self._run, self._workspace, context)
         if self._journal.recall("began") == "resume":
             # With nothing on record, its conversation so far took place without the hook.
             self._journal.note("began", "unseen" if view.spend.get("steps") == 1 else None)
@@ -110,7 +111,7 @@ class Session:
 
     def _agent(self) -> AgentView:
         """A run keeps its policy, so the Gate is asked for this once a session."""
-        known, whose = self._journal.recall("agent"), [self._options.agent, self._run]
+        known, whose = self._journal.recall("agent"), self._options.whose(self._run)
         if known and known["whose"] == whose:
             return AgentView.read(known["view"])
         from fuseone.client.joining import describe_agent
