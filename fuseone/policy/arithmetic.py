@@ -10,6 +10,7 @@ from typing import Any
 from cel_expr_python import cel  # type: ignore[import-untyped]
 
 from fuseone.policy import expressions
+from fuseone.policy.building import concatenate
 
 _T = cel.Type
 
@@ -28,6 +29,10 @@ def _finite(compute: Callable[..., Any]) -> Callable[..., Any]:
         return number
 
     return checked
+
+
+def _add(first: Any, second: Any) -> Any:
+    return concatenate(first, second) if type(first) in (str, list) else first + second
 
 
 def _divide(dividend: float, divisor: float) -> float:
@@ -53,7 +58,7 @@ def declarations() -> Iterator[cel.FunctionDecl]:
     between = (_T.DURATION, _T.TIMESTAMP, _T.TIMESTAMP)
     names = expressions.OPERATORS
     functions: list[tuple[str, Callable[..., Any], list[Any], list[Any]]] = [
-        (names["+"], operator.add, numbers, times + joins),
+        (names["+"], _add, numbers, times + joins),
         (names["-"], operator.sub, numbers, [*times, between]),
         (names["*"], operator.mul, numbers, []),
         (names["/"], _divide, numbers, []),

@@ -18,7 +18,7 @@ from fuseone.policy.expressions import Reading
 from fuseone.policy.functions import Evaluation, RunContent, UnreadableError
 from fuseone.policy.globs import is_glob, select
 from fuseone.policy.nodes import Node
-from fuseone.policy.programs import FAILED, compile_program, new_environment, value_of
+from fuseone.policy.programs import FAILED, Program, compile_program, new_environment, value_of
 from fuseone.policy.projection import Projection, member_at
 
 DETECTABLE = ("secret", "card", "iban", "email", "link")
@@ -99,7 +99,7 @@ class Condition:
         "source",
     )
 
-    def __init__(self, source: str, program: cel.Expression, tools: Collection[str]) -> None:
+    def __init__(self, source: str, program: Program, tools: Collection[str]) -> None:
         words = expressions.tokens(source)
         loops = expressions.has_loops(words)
         self.source = source
@@ -109,7 +109,8 @@ class Condition:
         self.records = tuple(expressions.calls(words, "record"))
         self.gives_money = Units(words).unit == "money"  # so its value is millionths
         self._projections = _record_projections(self.records, loops)
-        self._stateful = bool(self.records) or any(expressions.calls(words, "detects"))
+        detects = any(expressions.calls(words, "detects"))
+        self._stateful = bool(self.records) or detects or not program.is_linear
         # A limit's key or amount is usually one field, which needs no call into CEL.
         is_field = re.fullmatch(r"(args|context)(\.\w+)+", source.strip())
         self._field = source.strip().split(".") if is_field else ()
@@ -127,9 +128,9 @@ class Condition:
                 return found
             if self._stateful:
                 evaluation = Evaluation(situation.content, self._projections)
-                answer = evaluation.run(lambda: self._program.eval(data=data))
+                answer = self._program.evaluate(data, evaluation)
             else:
-                answer = self._program.eval(data=data)
+                answer = self._program.plain.eval(data=data)
             return value_of(answer)
         except UnreadableError as error:
             if situation.content:
@@ -242,8 +243,8 @@ def read_expression(
     program = compile_program(node, _environment(), lambda name: nearest(name, _KNOWN, "name"))
     if program is None:
         return None
-    if boolean and program.return_type() not in (_T.BOOL, _T.DYN):
-        kind = program.return_type().name().lower()
+    if boolean and program.plain.return_type() not in (_T.BOOL, _T.DYN):
+        kind = program.plain.return_type().name().lower()
         node.error(f"the condition gives {kind}, not true or false", "compare it with something")
         return None
     condition = Condition(str(node.value), program, tools)

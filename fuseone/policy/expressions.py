@@ -8,10 +8,12 @@ Everything here is given text that CEL has already parsed.
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 OPERATORS = {"+": "__plus", "-": "__minus", "*": "__times", "/": "__over", "%": "__modulo"}
 DOUBLE = "__double"
+LOOPS = ("all", "exists", "exists_one", "map", "filter")
 
 _TOKEN = re.compile(
     r"""//[^\n]*
@@ -61,7 +63,7 @@ def tokens(source: str) -> list[Token]:
 
 
 def has_loops(source: list[Token]) -> bool:
-    return any(word.text in ("all", "exists", "exists_one", "map", "filter") for word in source)
+    return any(word.text in LOOPS for word in source)
 
 
 def readings(source: list[Token], variables: frozenset[str]) -> Iterator[Reading]:
@@ -92,6 +94,16 @@ def calls(source: list[Token], function: str) -> Iterator[FunctionCall]:
             before[1] == "null" and before[2] in ("==", "!=") and after[0] not in (".", ".?", "[")
         )
         yield FunctionCall(token, arguments, tuple(_path(after)), tested)
+
+
+def method_calls(source: list[Token]) -> Iterator[tuple[Token, list[Token], Token]]:
+    """Each call's name, its last argument if it is `matches` and else its first, and its `)`."""
+    for at, (name, following) in enumerate(pairwise(source)):
+        if following.text == "(" and (
+            name.text == "matches" or (at and source[at - 1].text == ".")
+        ):
+            arguments, end = _arguments(source, at + 2)
+            yield name, arguments[-(name.text == "matches")], source[end]
 
 
 def _arguments(source: list[Token], start: int) -> tuple[list[list[Token]], int]:

@@ -13,11 +13,13 @@ from cel_expr_python import cel  # type: ignore[import-untyped]
 
 from fuseone.policy.hosts import host_of
 from fuseone.policy.projection import Projection, weight
+from fuseone.trail.effort import TooHeavyError, spend
 from fuseone.trail.parts import Unreadable
 
 NAMES = ("record", "money", "host", "detects")
 
 MAX_WEIGHT = 100_000  # of all that one evaluation takes from `record`, as `weight` counts it
+MAX_BUILT = 64 * 2**20  # characters that `+`, `replace` and `join` give in one evaluation
 MAX_MONEY = 9 * 10**12  # its millionths fit CEL's int
 
 _T = cel.Type
@@ -48,7 +50,7 @@ class Evaluation:
     exception is kept here, and raised again once CEL has returned.
     """
 
-    __slots__ = ("content", "projections", "raised", "scanned", "weight")
+    __slots__ = ("built", "content", "on_record", "projections", "raised", "scanned", "weight")
 
     def __init__(self, content: RunContent | None, projections: Mapping[str, Projection]) -> None:
         self.content = content
@@ -56,6 +58,8 @@ class Evaluation:
         self.raised: Exception | None = None
         self.weight = 0
         self.scanned = 0  # bytes given to `detects`
+        self.built = 0
+        self.on_record: Callable[[Any], None] | None = None
 
     def run(self, evaluate: Callable[[], Any]) -> Any:
         token = _current.set(self)
@@ -77,7 +81,15 @@ class Evaluation:
         self.weight += size
         if self.weight > MAX_WEIGHT:
             raise UnreadableError("record_oversized")
+        if self.on_record:
+            self.on_record(part)
         return part
+
+    def build(self, characters: int) -> None:
+        self.built += characters
+        if self.built > MAX_BUILT:
+            raise UnreadableError("too_costly")
+        spend(characters / 50)
 
     def detects(self, value: Any, what: str) -> bool:
         detectors = load_detectors()
@@ -94,7 +106,7 @@ _current: ContextVar[Evaluation] = ContextVar("evaluation")
 def _in_evaluation(method: Callable[..., Any]) -> Callable[..., Any]:
     def called(*arguments: Any) -> Any:
         evaluation = _current.get()
-        if evaluation.raised and isinstance(evaluation.raised, UnreadableError):
+        if evaluation.raised and isinstance(evaluation.raised, UnreadableError | TooHeavyError):
             raise evaluation.raised
         try:
             return method(evaluation, *arguments)
@@ -103,6 +115,12 @@ def _in_evaluation(method: Callable[..., Any]) -> Callable[..., Any]:
             raise
 
     return called
+
+
+def will_build(characters: int) -> None:
+    """An expression that is run with no `Evaluation` has no way to build much."""
+    if _current.get(None):
+        _in_evaluation(Evaluation.build)(characters)
 
 
 @cache

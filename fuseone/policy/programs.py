@@ -9,10 +9,14 @@ from typing import Any
 from cel_expr_python import cel  # type: ignore[import-untyped]
 from cel_expr_python.ext import ext_optional, ext_strings  # type: ignore[import-untyped]
 
-from fuseone.policy import arithmetic, expressions, functions
+from fuseone.policy import arithmetic, building, expressions, functions
+from fuseone.policy.costs import Costs, Extent
 from fuseone.policy.diagnostics import quoted
 from fuseone.policy.expressions import Token
+from fuseone.policy.functions import Evaluation, UnreadableError
 from fuseone.policy.nodes import Node
+from fuseone.policy.projection import member_at
+from fuseone.trail.effort import UNLIMITED, spend
 
 MAX_LENGTH = 20_000
 FAILED: Any = object()  # the value of an expression that cannot be evaluated
@@ -20,7 +24,7 @@ FAILED: Any = object()  # the value of an expression that cannot be evaluated
 
 def new_environment(variables: Mapping[str, cel.Type]) -> cel.Env:
     extensions = [ext_strings.ExtStrings(), ext_optional.ExtOptional()]
-    declared = [*arithmetic.declarations(), *functions.declarations()]
+    declared = [*arithmetic.declarations(), *building.declarations(), *functions.declarations()]
     return cel.NewEnv(variables=variables, extensions=extensions, functions=declared)
 
 
@@ -30,9 +34,56 @@ def value_of(answer: cel.Value) -> Any:
     return FAILED if type(value) is str and answer.type() == cel.Type.ERROR else value
 
 
+class Program:
+    """A compiled expression, which is evaluated within the bounds of `Costs`."""
+
+    def __init__(self, words: list[Token], plain: cel.Expression, environment: cel.Env) -> None:
+        self.plain = plain  # for one that `is_linear`, and as release 1.0.0 ran them all
+        self._words, self._environment = words, environment
+        self._costs = costs = Costs(words)
+        self.is_linear = costs.is_linear
+        read = expressions.readings(words, frozenset(("args", "context", "it")))
+        self._repeated = {(r.variable, *r.path) for r in read if costs.depth_at(r.offset)}
+        self._rewritten: dict[bool, cel.Expression] = {}
+
+    def evaluate(self, data: dict[str, Any], evaluation: Evaluation) -> cel.Value:
+        """Raises UnreadableError where it would cost too much."""
+        if unbounded := arithmetic.AS_FIRST_RELEASED.get():
+            evaluation.built = -UNLIMITED
+        if unbounded or self.is_linear:
+            return evaluation.run(lambda: self.plain.eval(data=data))
+        costs, given, paid_us = self._costs, Extent(), 0.0
+        repeated = Extent().add([member_at(data, path) for path in self._repeated])
+
+        def pay_for(more: Any) -> None:
+            nonlocal paid_us
+            if costs.is_absurd(given.add(more), repeated):
+                raise UnreadableError("too_costly")
+            before_us, paid_us = paid_us, costs.likely_us(given, repeated)
+            spend(paid_us - before_us)
+
+        evaluation.on_record = pay_for
+        pay_for(list(data.values()))
+        program = self._bounded(costs.needs_chunks(given))
+        return evaluation.run(lambda: program.eval(data=data))
+
+    def _bounded(self, in_chunks: bool) -> cel.Expression:
+        if not (in_chunks or self._costs.grows):
+            return self.plain
+        if in_chunks not in self._rewritten:
+            text = " ".join(self._costs.bounded(self._words, in_chunks))
+            words = expressions.with_json_numbers(expressions.tokens(text))
+            try:
+                program = self._environment.compile(" ".join(word.text for word in words))
+            except RuntimeError:  # its chunks take it past CEL's limit of nesting
+                program = self._bounded(False) if in_chunks else self.plain
+            self._rewritten[in_chunks] = program
+        return self._rewritten[in_chunks]
+
+
 def compile_program(
     node: Node, environment: cel.Env, hint_for: Callable[[str], str]
-) -> cel.Expression | None:
+) -> Program | None:
     """None once it has reported a problem. `hint_for` is given a name that is not known."""
     source = node.text()
     if source is None:
@@ -52,10 +103,10 @@ def compile_program(
             hint = f"{stray!a} is not CEL: retype it with plain spaces and straight quotes"
         node.at(offset).error(f"the condition does not parse: {message}", hint)
         return None
-    words = expressions.with_json_numbers(words)
+    written, words = words, expressions.with_json_numbers(words)
     rewritten = " ".join(word.text for word in words)
     try:
-        return environment.compile(rewritten)
+        return Program(written, environment.compile(rewritten), environment)
     except RuntimeError as problem:
         for offset, message in _problems(problem, rewritten):
             node.at(_written_at(words, offset)).error(*_explained(message, hint_for))

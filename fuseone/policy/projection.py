@@ -8,6 +8,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from fuseone.trail.effort import spend
+
 MAX_VALUES = 100_000
 MAX_ITERATIONS = 10_000  # CEL's own limit
 MAX_LOOP_CHARACTERS = 10**9
@@ -33,7 +35,7 @@ class Projection:
 
 def weight(part: Any) -> int | None:
     """What it costs to hand a projection to CEL, in values. None if some of it is unreadable."""
-    found = _flattened(part)
+    found = flattened(part)
     if any(item is _UNREADABLE for item in found):
         return None
     return len(found) + sum(len(item) for item in found if type(item) is str) // 1000
@@ -56,7 +58,7 @@ def _select(value: Any, tree: Tree, whole: list[Any]) -> Any:
     return value
 
 
-def _flattened(value: Any) -> list[Any]:
+def flattened(value: Any) -> list[Any]:
     """Every key and value within, stopping once there are too many."""
     found = [value]
     for item in found:
@@ -73,19 +75,22 @@ def _flattened(value: Any) -> list[Any]:
 def _readable(value: Any) -> bool:
     if type(value) not in (dict, list):
         return _survives(value)
-    found = _flattened(value)
+    found = flattened(value)
+    spend(len(found))
     return len(found) <= MAX_VALUES and all(map(_survives, found))
 
 
 def _survives(item: Any) -> bool:
     if type(item) is str:
+        if len(item) > 1000:
+            spend(len(item) / 50)
         return "\0" not in item and (item.isascii() or not _SURROGATE.search(item))
     return type(item) is not int or -(2**63) <= item < 2**63
 
 
 def _too_long_to_loop(values: list[Any]) -> bool:
     """Whether a loop could scan the longest text once for each value."""
-    found = _flattened(values)
+    found = flattened(values)
     longest = max((len(item) for item in found if type(item) is str), default=0)
     return longest * min(len(found), MAX_ITERATIONS) > MAX_LOOP_CHARACTERS
 

@@ -11,10 +11,11 @@ from cel_expr_python import cel  # type: ignore[import-untyped]
 
 from fuseone.policy import expressions
 from fuseone.policy.diagnostics import quoted
-from fuseone.policy.functions import key_text
+from fuseone.policy.functions import Evaluation, UnreadableError, key_text
 from fuseone.policy.nodes import Node
-from fuseone.policy.programs import FAILED, compile_program, new_environment, value_of
+from fuseone.policy.programs import FAILED, Program, compile_program, new_environment, value_of
 from fuseone.policy.projection import Projection, member_at
+from fuseone.trail.effort import spend
 
 KIND = "[a-z][a-z0-9_]{0,63}"
 
@@ -41,7 +42,7 @@ class RecordKey:
 
     __slots__ = ("_path", "_program", "_project", "reads_arguments", "reads_record", "source")
 
-    def __init__(self, source: str, program: cel.Expression) -> None:
+    def __init__(self, source: str, program: Program) -> None:
         words = expressions.tokens(source)
         loops = expressions.has_loops(words)
         readings = list(expressions.readings(words, frozenset(("it", "args"))))
@@ -71,8 +72,9 @@ class RecordKey:
             return member_at(record, self._path)
         try:
             it = self._project["it"](record) if self.reads_record else None
-            return value_of(self._program.eval(data={"it": it, "args": args}))
-        except RuntimeError:
+            spend(20)
+            return value_of(self._program.evaluate({"it": it, "args": args}, Evaluation(None, {})))
+        except (RuntimeError, UnreadableError):
             return FAILED
 
 
@@ -111,7 +113,7 @@ def _read_key(node: Node) -> RecordKey | None:
             node.at(word.offset).error(f"a key cannot use {word.text}", _KEY_HINT)
             return None
     program = compile_program(node, _environment(), lambda _: _KEY_HINT)
-    return program and RecordKey(str(node.value), program)
+    return RecordKey(str(node.value), program) if program else None
 
 
 @cache

@@ -33,6 +33,7 @@ Unreadable = Literal[
     "record_unreadable",
     "too_many_records",
     "text_oversized",
+    "too_costly",
 ]
 
 KINDS: dict[str, type["Data"]] = {}

@@ -161,6 +161,7 @@ _CAUSES = {
     ),
     "too_many_records": "it reads more than 256 records. Split the call",
     "text_oversized": "there is too much text for `detects` to search. Split the call",
+    "too_costly": "evaluating it on this much data takes too much work or memory. Split the call",
 }
 
 
