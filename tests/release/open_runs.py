@@ -50,6 +50,14 @@ class Stories:
     def __init__(self, bot, ann):
         self.bot, self.ann = bot, ann
 
+    def tell_all(self):
+        self.writes()
+        self.late_reports()
+        self.approvals()
+        self.taint()
+        self.stops()
+        self.mended_verdicts()
+
     def start(self, id, agent="bot", **fields):
         return Run.start(self.bot, agent, id=id, **fields)
 
@@ -156,13 +164,7 @@ def main(program):
         tokens = {n: run("token", "create", n, "--role", roles[n]).strip() for n in roles}
         server = installation.serve()
         try:
-            stories = Stories(*map(server.client, tokens.values()))
-            stories.writes()
-            stories.late_reports()
-            stories.approvals()
-            stories.taint()
-            stories.stops()
-            stories.mended_verdicts()
+            Stories(*map(server.client, tokens.values())).tell_all()
         finally:
             installation.close()
         run("policy", "audit")

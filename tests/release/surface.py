@@ -19,7 +19,10 @@ from fuseone.cli import commands
 from fuseone.client.hook import commands as hook_commands
 from fuseone.console.screens import all_handlers
 from fuseone.policy.keys import PACK, file_schema
+from fuseone.service.webhook import Event
+from fuseone.trail.events import EVENTS
 from fuseone.trail.seal import KINDS
+from tests.release import codes
 from tests.support.servers import REPOSITORY
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
@@ -91,7 +94,9 @@ def command_lines():
         else:
             yield from (
                 f"command {each.name} {flag}"
-                for flag in re.findall(r'"(--[a-z-]+)"', inspect.getsource(hook_commands))
+                for flag in re.findall(
+                    r'"(--[a-z-]+|\w+(?=": \(_))"', inspect.getsource(hook_commands)
+                )
             )
 
 
@@ -136,13 +141,37 @@ def stored_names():
     yield from (f"policy {each}" for each in fields(pack, pack.get("$defs")))
 
 
-def settings():
+def webhooks():
+    schema = msgspec.json.schema(Event)
+    yield from (f"webhook {each}" for each in fields(schema, schema["$defs"]))
+    yield from (f"webhook .type={kind}" for kind in EVENTS)
+
+
+def typescript_names():
+    for entry, file in {"fuseone": "index.ts", "fuseone/ai": "ai.ts"}.items():
+        source = (REPOSITORY / "packages/typescript/src" / file).read_text()
+        listed = re.findall(
+            r"^export (?:type )?{(.*?)}|^export function (\w+)", source, re.M | re.S
+        )
+        names = re.findall(r"\b(?!type\b)\w+", " ".join(map("".join, listed)))
+        yield from (f"typescript {entry} {name}" for name in names)
+
+
+def names_in_the_source():
     source = "".join(path.read_text() for path in (REPOSITORY / "fuseone").rglob("*.py"))
+    spans = (REPOSITORY / "fuseone/follower/spans.py").read_text()
+    yield from (f"span {name}" for name in re.findall(r'"(fuseone\.[\w.]+)"', spans))
+    manual = (REPOSITORY / "docs/integrating/gateway.md").read_text()
+    yield from (f"header {name}" for name in re.findall(r"`(FuseOne-\w+)`", manual))
     yield from (f"setting {name}" for name in re.findall(r"FUSEONE_[A-Z_]*[A-Z]\b", source))
 
 
 def today():
-    parts = (routes, screens, command_lines, python_names, stored_names, settings)
+    parts = (
+        *(routes, screens, command_lines, python_names, typescript_names, stored_names),
+        *(webhooks, names_in_the_source),
+        *(codes.service_errors, codes.gateway_errors, codes.decisions, codes.metric_names),
+    )
     return {line for part in parts for line in part()}
 
 
@@ -150,5 +179,9 @@ def released():
     return set(SNAPSHOT.read_text().splitlines())
 
 
-if __name__ == "__main__":
+def add_new_names():
     SNAPSHOT.write_text("".join(f"{line}\n" for line in sorted(today() | released())))
+
+
+if __name__ == "__main__":
+    add_new_names()

@@ -35,7 +35,7 @@ def anchors(page):
 def test_every_link_leads_somewhere_and_every_page_is_in_the_readme():
     pages = sorted((REPOSITORY / "docs").rglob("*.md"))
     broken = []
-    for page in [REPOSITORY / "README.md", *pages]:
+    for page in [*REPOSITORY.glob("*.md"), *pages]:
         prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
         for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
             target = page.parent / path if path else page

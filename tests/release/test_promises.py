@@ -1,17 +1,29 @@
 """What a release had, every later one keeps: its names, and all that users stored with it."""
 
 import gzip
+import json
+import shutil
 
 import pytest
+from click.testing import CliRunner
 
-from tests.release.freezing import FIXTURES
+from fuseone.cli.commands import policy, verify
+from fuseone.policy.loading import pack_digest
+from fuseone.store import backups
+from fuseone.store.schema import migrate
+from tests.release.freezing import FIXTURES, migration_digests
 from tests.release.surface import released, today
-from tests.support.driving import Run, ok
-from tests.support.embedded import command
+from tests.support.driving import Run, answer, ok
+from tests.support.embedded import command, embedded
 
-each_release = pytest.mark.parametrize(
-    "release", sorted(FIXTURES.iterdir()), ids=lambda path: path.name
-)
+
+def each(name, pattern):
+    paths = sorted(FIXTURES.glob(pattern))
+    return pytest.mark.parametrize(name, paths, ids=lambda path: str(path.relative_to(FIXTURES)))
+
+
+def succeeds(ran):
+    assert ran.exit_code == 0, ran.output
 
 
 def test_no_released_name_is_gone_and_each_new_one_is_listed():
@@ -21,35 +33,68 @@ def test_no_released_name_is_gone_and_each_new_one_is_listed():
     assert sorted(now - listed) == [], "run `python -m tests.release.surface`"
 
 
-@each_release
-def test_its_export_verifies_offline(release, install, tmp_path):
-    bundle = tmp_path / "export.jsonl"
-    bundle.write_bytes(gzip.decompress((release / "export.jsonl.gz").read_bytes()))
+@each("kept", "*/migrations.json")
+def test_its_migrations_are_as_it_released_them(kept):
+    then = json.loads(kept.read_text())
+    numbers = {name[:4] for name in then}
 
-    ran = command(
-        install(), "verify", bundle, "--key", (release / "log-key.txt").read_text().strip()
-    )
-
-    assert ran.exit_code == 0, ran.output
+    assert {name: sum for name, sum in migration_digests().items() if name[:4] in numbers} == then
 
 
-@each_release
-def test_its_database_opens_verifies_and_goes_on(release, install):
-    installation = install((release / "pack.yaml").read_text(), empty=True)
-    installation.env["FUSEONE_KEYS"] = str(release)
-    assert installation.run("db", "load", release / "database.dump").returncode == 0
-    http = installation.serve().client((release / "token.txt").read_text())
-    run = Run(http, "still-open")
+@each("export", "*/*.jsonl.gz")
+def test_its_exports_verify_offline(export, tmp_path):
+    bundle, key = tmp_path / "export.jsonl", export.with_name("log-key.txt").read_text().strip()
+    bundle.write_bytes(gzip.decompress(export.read_bytes()))
 
-    def opened(ref):
-        return http.post(f"/v1/content/{ref}/open", json={"reason": "Upgrade"})
+    succeeds(CliRunner().invoke(verify.command, [str(bundle), "--key", key]))
 
-    assert ok(opened("order-1042.1.input")) == {"value": "Where is order A-17?"}
-    assert ok(opened("forgotten.1.input"), 410)["code"] == "erased"
-    assert run.ask("send_email", {"to": "kim@example.com"})["result"] == "sent"
-    assert run.ask("send_email", {"to": "else"})["rule"] == "taint"
-    assert Run.start(http).ask("send_email", key="invoice-7")["result"] == "keyed"
-    assert Run.start(http).ask("delete_account")["code"] == "halted"
-    for check in (["verify"], ["policy", "audit"]):
-        ran = command(installation, *check)
-        assert ran.exit_code == 0, ran.output
+
+@each("kept", "*/packs.json.gz")
+def test_its_packs_keep_their_digests_and_pass_their_own_tests(kept, tmp_path):
+    for digest, files in json.loads(gzip.decompress(kept.read_bytes())).items():
+        (folder := tmp_path / digest).mkdir()
+        for name, text in files.items():
+            (folder / name).write_text(text)
+
+        assert pack_digest(files) == digest
+        succeeds(CliRunner().invoke(policy.command, ["test", str(folder)]))
+
+
+def goes_on_with_cases(site, http, release):
+    """What release 1.1 added: records, context, limits, a quorum and the feed."""
+    case, large, place = Run(http, "case"), Run(http, "large-case"), release / "feed.json"
+    assert case.ask("repay", {"order": "A", "amount": 21})["code"] == "limit_reached"
+    assert case.ask("repay", {"order": "B", "amount": 20})["code"] == "trusted"
+    [approval] = large.get()["approvals"]
+    ok(answer(site.client("gus", "approver", groups=("finance",)), {"approval": approval}))
+    assert "Go on." in large.ask("repay", {"order": "C", "amount": 900})["tell"]
+    cursor, next_seal = json.loads(place.read_text()).values()
+    assert ok(http.get("/v1/feed", params={"after": cursor}))["steps"][0]["seal"] == next_seal
+
+
+@each("release", "*")
+def test_its_database_opens_verifies_and_goes_on(release, install, tmp_path):
+    installation = install(shutil.copytree(release, tmp_path / "pack"), empty=True)
+    installation.settings.keys.mkdir(parents=True)
+    shutil.copy(release / "keys.json", installation.settings.keys)
+    backups.load(installation.url, release / "database.dump")
+    migrate(installation.url)
+
+    with embedded(installation) as site:
+        http = site.client("placeholder", "integrator")
+        http.headers["authorization"] = f"Bearer {(release / 'token.txt').read_text()}"
+        run = Run(http, "still-open")
+
+        def opened(ref):
+            return http.post(f"/v1/content/{ref}/open", json={"reason": "Upgrade"})
+
+        assert ok(opened("order-1042.1.input")) == {"value": "Where is order A-17?"}
+        assert ok(opened("forgotten.1.input"), 410)["code"] == "erased"
+        assert run.ask("send_email", {"to": "kim@example.com"})["result"] == "sent"
+        assert run.ask("send_email", {"to": "else"})["rule"] == "taint"
+        assert Run.start(http).ask("send_email", key="invoice-7")["result"] == "keyed"
+        assert Run.start(http).ask("delete_account")["code"] == "halted"
+        if release.name != "1.0.0":
+            goes_on_with_cases(site, http, release)
+    succeeds(command(installation, "verify"))
+    succeeds(command(installation, "policy", "audit"))
