@@ -4,11 +4,12 @@ import gc
 import os
 import signal
 import uuid
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import certifi
 import psycopg
 import pytest
+from psycopg.conninfo import conninfo_to_dict
 
 from fuseone.store.postgres_cluster import Cluster
 from fuseone.store.private_postgres import private_postgres
@@ -57,35 +58,45 @@ def postgres(tmp_path_factory):
         yield url
 
 
+class _Databases:
+    def __init__(self, postgres, strategy):
+        self._postgres, self._strategy = postgres, strategy
+        migrate(self._create("migrated", "template1"))
+
+    def __call__(self, empty=False):
+        return self._create(f"test_{uuid.uuid4().hex}", "template1" if empty else "migrated")
+
+    def drop(self, url):
+        self._execute(f"DROP DATABASE IF EXISTS {conninfo_to_dict(url)['dbname']} WITH (FORCE)")
+
+    def _create(self, name, template):
+        self._execute(f"CREATE DATABASE {name} TEMPLATE {template} STRATEGY {self._strategy}")
+        return self._postgres.replace("/fuseone?", f"/{name}?")
+
+    def _execute(self, statement):
+        with psycopg.connect(self._postgres, autocommit=True) as connection:
+            connection.execute(statement)
+
+
 @pytest.fixture(scope="session")
 def new_database(postgres):
     """Makes a database and returns its URL. It is migrated unless `empty`."""
-    return _databases_in(postgres, strategy="FILE_COPY")  # the quicker one without fsync
-
-
-def _databases_in(postgres, strategy):
-    def create(name, template):
-        with psycopg.connect(postgres, autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template} STRATEGY {strategy}")
-        return postgres.replace("/fuseone?", f"/{name}?")
-
-    migrate(create("migrated", "template1"))
-    return lambda empty=False: create(
-        f"test_{uuid.uuid4().hex}", "template1" if empty else "migrated"
-    )
+    return _Databases(postgres, strategy="FILE_COPY")  # the quicker one without fsync
 
 
 @contextmanager
 def _installing(tmp_path_factory, new_database):
-    made = []
+    """Databases are dropped at the end, so that most never reach the disk."""
+    with ExitStack() as stack:
 
-    def install(pack=TEST_PACK, empty=False):
-        made.append(Installation(tmp_path_factory.mktemp("site"), new_database(empty), pack))
-        return made[-1]
+        def install(pack=TEST_PACK, empty=False):
+            url = new_database(empty)
+            stack.callback(new_database.drop, url)
+            installation = Installation(tmp_path_factory.mktemp("site"), url, pack)
+            stack.callback(installation.close)
+            return installation
 
-    yield install
-    for installation in made:
-        installation.close()
+        yield install
 
 
 @pytest.fixture
@@ -97,7 +108,7 @@ def install(tmp_path_factory, new_database):
 
 @pytest.fixture(scope="module")
 def install_for_module(tmp_path_factory, new_database):
-    """As `install`, for a module's own fixtures. A server takes seconds to start, so share one."""
+    """As `install`, for a module's own fixtures. A server is costly, so share one."""
     with _installing(tmp_path_factory, new_database) as install:
         yield install
 
@@ -107,7 +118,7 @@ def install_durable(tmp_path_factory):
     """As `install_for_module`, on a Postgres with the product's settings, which waits for fsync."""
     with (
         private_postgres(tmp_path_factory.mktemp("durable")) as postgres,
-        _installing(tmp_path_factory, _databases_in(postgres, strategy="WAL_LOG")) as install,
+        _installing(tmp_path_factory, _Databases(postgres, strategy="WAL_LOG")) as install,
     ):
         yield install
 

@@ -38,3 +38,19 @@ def test_tools_that_cannot_be_installed_are_named_and_only_ci_stops(dev, monkeyp
 def test_a_misspelt_benchmark_is_answered_with_the_real_ones(dev):
     with pytest.raises(SystemExit, match=r"'falts'. There are: .*faults.*gate"):
         dev["bench"](["falts"])
+
+
+def test_every_test_file_is_in_exactly_one_group(dev):
+    paths = [REPOSITORY / path for group in dev["grouped_tests"]() for path in group]
+
+    assert all(path.exists() for path in paths)
+    for file in REPOSITORY.glob("tests/**/test_*.py"):
+        assert sum(map(file.is_relative_to, paths)) == 1, file
+
+
+def test_a_failure_is_reported_with_its_output_and_stops_no_other_command(dev, capsys):
+    failing = ["sh", "-c", "echo bro''ken >&2; exit 1"]
+
+    assert dev["failures"]([[failing, ["printf", "%s", "la", "ter"]], [["true"]]]) == [failing]
+    printed = capsys.readouterr().out
+    assert "broken" in printed and "later" in printed

@@ -17,7 +17,7 @@ def copying(postgres, tmp_path_factory):
 
     def copy(site):
         name, old = f"test_{uuid.uuid4().hex}", conninfo_to_dict(site.url)["dbname"]
-        connection.execute(f"CREATE DATABASE {name} TEMPLATE {old}")
+        connection.execute(f"CREATE DATABASE {name} TEMPLATE {old} STRATEGY FILE_COPY")
         twin = Installation(tmp_path_factory.mktemp("copy"), site.url.replace(old, name), PACK)
         shutil.copytree(site.settings.data, twin.settings.data)
         made.append((name, twin))
