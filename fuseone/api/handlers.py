@@ -56,7 +56,7 @@ class Api:
 
     def __init__(self, service: Service) -> None:
         self.service = service
-        self._intake = Intake()
+        self.intake = Intake()
         self._in_flight = 0
 
     async def call(
@@ -92,7 +92,7 @@ class Api:
             if isinstance(body, bytes):
                 return await self._with_small_body(route, who, arguments, body)
             size = int(headers.get(b"content-length", 0))
-            async with self._intake.receiving(who.id, size, body) as chunks:
+            async with self.intake.receiving(who.id, size, body) as chunks:
                 if (size := sum(map(len, chunks))) <= SMALL_BYTES:
                     return await self._with_small_body(route, who, arguments, b"".join(chunks))
                 needed_us = size // WORST_BYTES_PER_US

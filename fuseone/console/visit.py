@@ -2,20 +2,26 @@
 
 from hashlib import sha256
 from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import parse_qsl, quote, unquote
 
 from litestar import Response
 from litestar.response import Redirect
 from litestar_htmx import HTMXDetails
 
+from fuseone.api.intake import require_unencoded
 from fuseone.console import access
 from fuseone.console.access import AnyRequest
 from fuseone.console.navigation import sections_of
 from fuseone.console.rendering import render
-from fuseone.gate.errors import ProblemError
+from fuseone.gate.errors import ProblemError, TooLargeError
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
+from fuseone.service.process.subprocesses import EDITING
 from fuseone.service.submissions import Outcome
+
+SMALL_FORM_BYTES = 32 * 1024  # a larger one is read in a helper process
+STRANGERS_FORM_BYTES = 2**20
+MAX_FIELDS = 5000
 
 _NOTICE = "fuseone_notice"
 
@@ -77,9 +83,25 @@ def _text(value: object) -> str:
 
 
 async def read_form(request: AnyRequest) -> dict[str, str]:
+    """The form is read before its sender is known, so that it can outlive its session."""
+    require_unencoded(request.headers.get("content-encoding", "").encode())
+    size, sender = int(request.headers.get("content-length", 0)), ""
+    if size > STRANGERS_FORM_BYTES or "transfer-encoding" in request.headers:
+        sender = (await access.caller(request, service_of(request))).id
+    async with request.app.state.api.intake.receiving(sender, size, request.receive) as chunks:
+        if sum(map(len, chunks)) <= SMALL_FORM_BYTES:
+            return _fields(chunks)
+        return await EDITING.call(_fields, chunks)
+
+
+def _fields(chunks: list[bytes]) -> dict[str, str]:
     """Browsers send every line break as CRLF, whatever was typed."""
-    fields = await request.form()
-    return {name: _text(value).replace("\r\n", "\n") for name, value in fields.items()}
+    text = b"".join(chunks).decode(errors="replace")
+    try:
+        fields = parse_qsl(text, keep_blank_values=True, max_num_fields=MAX_FIELDS)
+    except ValueError:
+        raise TooLargeError("too_large", f"A form may have {MAX_FIELDS} fields.") from None
+    return {name: _text(value).replace("\r\n", "\n") for name, value in fields}
 
 
 def service_of(request: AnyRequest) -> Service:

@@ -6,14 +6,16 @@ import re
 import signal
 import socket
 import traceback
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
 import aiohttp
 from aiohttp import web
 
 from fuseone.client.connection import route
+from fuseone.client.listening import Awaited, Watch
 from fuseone.gateway import problems
 from fuseone.gateway.apis import CHAT, MESSAGES, RESPONSES
 from fuseone.gateway.apis.base import Api
@@ -31,6 +33,7 @@ log = logging.getLogger("fuseone.gateway")
 DRAIN_S = 25
 BODY_TIMEOUT_S = 60
 
+_Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 _GATED = {"/v1/chat/completions": CHAT, "/v1/responses": RESPONSES, "/v1/messages": MESSAGES}
 # None of these generates, or gives back something that was generated.
 _PASSED_THROUGH = re.compile(
@@ -141,6 +144,39 @@ def _document(raw: bytes) -> Document:
     return body
 
 
+class _Server(web.Server):
+    """Closes the connections of clients that are slow to send or to read."""
+
+    def __init__(self, handle: _Handler, **options: Any) -> None:
+        super().__init__(partial(self._watched, handle), **options)
+        self._watches: dict[web.RequestHandler, Watch] = {}
+        self._requests: dict[web.RequestHandler, web.BaseRequest] = {}
+
+    def connection_made(self, handler: web.RequestHandler, transport: asyncio.Transport) -> None:
+        super().connection_made(handler, transport)
+        self._watches[handler] = Watch(transport, partial(self._awaited, handler))
+
+    def connection_lost(self, handler: web.RequestHandler, exc: Any = None) -> None:
+        super().connection_lost(handler, exc)
+        if watch := self._watches.pop(handler, None):
+            watch.end()
+
+    async def _watched(self, handle: _Handler, request: web.BaseRequest) -> web.StreamResponse:
+        self._requests[request.protocol] = request
+        try:
+            return await handle(request)
+        finally:
+            del self._requests[request.protocol]
+            if watch := self._watches.get(request.protocol):
+                watch.answered = True
+
+    def _awaited(self, handler: web.RequestHandler) -> Awaited | None:
+        if (request := self._requests.get(handler)) is None:
+            return "request"
+        self._watches[handler].moved_bytes = request.content.total_bytes  # which has a deadline too
+        return None if request.content.is_eof() else "body"
+
+
 @asynccontextmanager
 async def serving(settings: Settings, listener: socket.socket) -> AsyncIterator[None]:
     """On the way out, open requests get `DRAIN_S` to finish. The rest are cut off and recorded."""
@@ -150,7 +186,7 @@ async def serving(settings: Settings, listener: socket.socket) -> AsyncIterator[
         gateway = Gateway(settings, session)
         # aiohttp's own log quotes the bytes of a malformed request, which may hold a key.
         quiet = logging.Logger("aiohttp", logging.CRITICAL + 1)
-        server = web.Server(
+        server = _Server(
             gateway.handle,
             handler_cancellation=True,
             access_log=None,

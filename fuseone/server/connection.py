@@ -4,14 +4,26 @@ import asyncio
 from typing import Any
 
 import h11
-from uvicorn.protocols.http.h11_impl import H11Protocol
+from uvicorn.protocols.http.flow_control import FlowControl
 
 from fuseone.api import fast
+from fuseone.client.listening import Awaited, WatchedProtocol
 from fuseone.service.process.batching import yield_to_batch
 
+# h11 takes as long over a chunk of one byte as over one of a thousand.
+MOST_LINES_AT_ONCE = 500
 
-class Connection(H11Protocol):
-    """uvicorn's other protocol, httptools, drops the body of a request that offers HTTP/2."""
+
+class _Flow(FlowControl):
+    is_behind = False  # what has arrived is still being parsed
+
+    def resume_reading(self) -> None:
+        if not self.is_behind:
+            super().resume_reading()
+
+
+class Connection(WatchedProtocol):
+    flow: _Flow
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
@@ -19,11 +31,7 @@ class Connection(H11Protocol):
         self._received = bytearray()  # what neither path has taken yet
         self._answering: asyncio.Task[None] | None = None  # a request on the fast path
         self._stopping = False
-        self._watch()
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        super().connection_lost(exc)
-        self._timer.cancel()
+        self.flow = _Flow(transport)
 
     def data_received(self, data: bytes) -> None:
         self._received += data
@@ -33,10 +41,11 @@ class Connection(H11Protocol):
         super().resume_writing()
         self.loop.call_soon(self._read)
 
-    def on_response_complete(self) -> None:
-        self._used = True
-        super().on_response_complete()
-        self._unset_keepalive_if_required()  # `_watch` does this job for both paths
+    def awaited(self) -> Awaited | None:
+        if self._answering:
+            return None
+        awaited = super().awaited()
+        return "body" if awaited == "request" and self._received else awaited
 
     def shutdown(self) -> None:
         """The service is stopping. A request that has begun to arrive is still answered."""
@@ -46,7 +55,7 @@ class Connection(H11Protocol):
             super().shutdown()
 
     def _read(self) -> None:
-        if not self._received or self.transport.is_closing():
+        if not self._received or self.transport.is_closing() or self.flow.is_behind:
             return
         if self._answering:
             self.flow.pause_reading()
@@ -64,9 +73,26 @@ class Connection(H11Protocol):
                 self.tasks.add(self._answering)
 
     def _pass_to_uvicorn(self) -> None:
-        if received := bytes(self._received):
+        if self.flow.is_behind:
+            return
+        if self._received.count(b"\r\n") > MOST_LINES_AT_ONCE:
+            self.flow.pause_reading()
+            self.flow.is_behind = True
+            self._pass_a_slice()
+        elif received := bytes(self._received):
             self._received.clear()
             super().data_received(received)
+
+    def _pass_a_slice(self) -> None:
+        received = bytes(self._received[: 4 * MOST_LINES_AT_ONCE])
+        del self._received[: len(received)]
+        if not self.transport.is_closing():
+            super().data_received(received)
+        if self._received and not self.transport.is_closing():
+            self.loop.call_soon(self._pass_a_slice)
+        else:
+            self.flow.is_behind = False
+            self.flow.resume_reading()
 
     async def _answer(self, request: fast.FastRequest) -> None:
         try:
@@ -74,7 +100,7 @@ class Connection(H11Protocol):
             await yield_to_batch()
         finally:
             self.tasks.discard(self._answering)
-            self._answering, self._used = None, True
+            self._answering, self.watch.answered = None, True
         if self.transport.is_closing():
             return
         for header in self.server_state.default_headers:
@@ -85,14 +111,3 @@ class Connection(H11Protocol):
         else:
             self.transport.write(b"%b\r\n%b" % (head, body))
             self._read()
-
-    def _watch(self) -> None:
-        """One timer for each period costs less than uvicorn's one for each response."""
-        self._used = False
-        self._timer = self.loop.call_later(self.timeout_keep_alive, self._close_if_idle)
-
-    def _close_if_idle(self) -> None:
-        if self._used or self._answering or (self.cycle and not self.cycle.response_complete):
-            self._watch()
-        else:
-            self.transport.abort()

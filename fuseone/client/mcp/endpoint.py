@@ -14,6 +14,7 @@ import uvicorn
 
 from fuseone.client.connection import fresh_id
 from fuseone.client.errors import FuseOneError
+from fuseone.client.listening import WatchedProtocol
 from fuseone.client.mcp import messages
 from fuseone.client.mcp.gating import ProxySettings
 from fuseone.client.mcp.messages import Message, ProtocolError, member
@@ -244,7 +245,12 @@ async def serve_http(
 ) -> None:
     endpoint = Endpoint(target, settings, secret, run_per_session)
     config = uvicorn.Config(
-        endpoint, lifespan="off", ws="none", log_level="warning", timeout_graceful_shutdown=1
+        endpoint,
+        http=WatchedProtocol,
+        lifespan="off",
+        ws="none",
+        log_level="warning",
+        timeout_graceful_shutdown=1,
     )
     # uvicorn raises the signal again once it has stopped, which would skip the reports below.
     for number in (signal.SIGTERM, signal.SIGINT):

@@ -23,6 +23,7 @@ from fuseone.store.database import Connection, Database, Parameters, fetch
 from fuseone.store.keys import Keys, RunKey, decrypt
 from fuseone.store.policies import NO_POLICY, PolicyCache
 from fuseone.trail.acts import INSTALLATION
+from fuseone.trail.effort import affordable_bytes, spend_on_reading
 from fuseone.trail.parts import Count
 from fuseone.trail.values import Json
 
@@ -30,7 +31,8 @@ _steps, _content_bytes = attrgetter("steps"), attrgetter("content_bytes")
 
 PREFETCHED_BYTES = 64 * 1024
 _CONTENTS = """
-    SELECT wanted.seq, wanted.field, ciphertext
+    SELECT wanted.seq, wanted.field, length(ciphertext),
+        CASE WHEN sum(length(ciphertext)) OVER () <= %s THEN ciphertext END
     FROM unnest(%s::integer[], %s::text[]) AS wanted (seq, field), LATERAL (
         SELECT ciphertext FROM contents
         WHERE run_id = %s AND seq = wanted.seq AND field = wanted.field OFFSET 0
@@ -203,7 +205,9 @@ class UnitOfWork:
         if not (places and run.key):
             return found
         columns = [[seq for _, seq, _ in places], [field for _, _, field in places]]
-        for seq, field, ciphertext in await self.fetch(_CONTENTS, [*columns, run.state.id]):
+        rows = await self.fetch(_CONTENTS, [affordable_bytes(), *columns, run.state.id])
+        spend_on_reading(sum(size for _, _, size, _ in rows))
+        for seq, field, _, ciphertext in rows:
             ref = f"{run.state.id}.{seq}.{field}"
             if text := decrypt(run.key, ref, ciphertext):
                 found[ref] = content = StoredContent(Json(text))
