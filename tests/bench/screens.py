@@ -3,18 +3,33 @@
 import argparse
 import http.client
 import re
+import signal
 import statistics
 import subprocess
 import time
+from datetime import UTC, datetime, timedelta
 
 from fuseone.service.evidence.log import cover_all
 from tests.bench.filling import bench_installation, fill
-from tests.bench.loads import GateLoad, ratios, spread
+from tests.bench.loads import HERE, GateLoad, spread
 
 TARGET_MS = 200
 READERS = 32
 SHORT, LONG = "/runs/short-0", "/runs/long-0"
 UNMATCHED = "/runs?tool=refund"  # no run has it, so every run is looked at
+NEVER_BLOCKED = "/runs?verdict=block"
+# By name: a path, the body to post if any, and how many people the readers are.
+CROWDS = {
+    "cost": ("/cost", "", 1),
+    "cost-by-many": ("/cost", "", READERS),
+    "long-run": (LONG, "", 1),
+    "approvals": ("/approvals", "", 1),
+    "long-list": ("/v1/runs?limit=1000", "", 1),
+    "unmatched-list": (UNMATCHED, "", READERS),
+    "feed": ("/v1/feed?limit=10000", "", READERS),
+    "export": ("/v1/exports", "{}", 1),
+    "search": ("/v1/content/search", '{"value":"kim@example.org"}', 1),
+}
 
 
 class Reader:
@@ -30,18 +45,16 @@ class Reader:
         assert response.status == 200, (path, self.page[:300])
         return (time.perf_counter() - began) * 1000
 
-    def crowd(self, path, seconds):
-        """Many readers who ask again as soon as they are answered."""
-        command = ["wrk", "-t1", f"-c{READERS}", f"-d{seconds}s", "--timeout", "30s"]
-        command += ["-H", f"authorization: Bearer {self.token}", self.server.url + path]
-        return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
-
 
 def screens(reader, ids):
     reader.load_ms("/approvals")
     approval = re.search(rb'href="(/approvals/[^"]+)"', reader.page)[1].decode()
     middle = ids[len(ids) // 2]
+    ago = [(datetime.now(UTC) - timedelta(days=n)).strftime("%FT%TZ") for n in (28, 27, 0)]
     return [
+        *(NEVER_BLOCKED, "/runs?verdict=ask", "/runs?verdict=allow&tool=fetch_page"),
+        f"/v1/runs?happened_since={ago[0]}&happened_until={ago[1]}",
+        f"/v1/runs?happened_since={ago[2]}",
         *("/runs", f"/runs?before={middle}", "/runs?status=waiting", "/runs?tainted=true"),
         *(UNMATCHED, "/runs?stop=no_action", f"/runs?search={middle}", "/runs?search=past"),
         *("/runs?search=kim@example.com", f"/runs/{middle}", f"/runs/{middle}/seals"),
@@ -58,7 +71,7 @@ def time_screens(reader, paths, loads):
         first, *others = (reader.load_ms(path) for _ in range(loads + 1))
         p95 = statistics.quantiles(others, n=20, method="inclusive")[-1]
         slowest = max(slowest, p95)
-        print(f"{path:<44}{first:>8.0f}{statistics.median(others):>8.1f}{p95:>8.1f}")
+        print(f"{path[:43]:<44}{first:>8.0f}{statistics.median(others):>8.1f}{p95:>8.1f}")
     print(f"The slowest 95th percentile is {slowest:.0f} ms; the target is under {TARGET_MS}.")
 
 
@@ -67,29 +80,42 @@ def compare_lengths(reader, loads):
     print(f"A run of 10,000 steps against one of 200: {spread(pairs)}")
 
 
-def crowd_the_gate(reader, load, seconds):
+def crowd_the_gate(load, names, seconds):
     """A call that fails, as it would for want of a connection, fails the benchmark."""
-    print(f"The Gate at 8 connections, beside {READERS} readers who never pause")
-    for path in (LONG, UNMATCHED, "/cost"):
-        alone = load.measure(8, seconds)
-        with reader.crowd(path, seconds + 2) as crowd:
-            time.sleep(1)
-            beside = load.measure(8, seconds)
+    tokens = [load.installation.token(f"reader-{n}", "admin") for n in range(READERS)]
+    print(f"The Gate beside {READERS} readers who ask again as soon as they are answered")
+    for name in names:
+        path, body, people = CROWDS[name]
+        if not body:
+            Reader(load.server, tokens[0]).load_ms(path)
+        alone = load.measure(64, seconds), load.measure(1, seconds)
+        command = ["wrk", "-t1", f"-c{READERS}", "-d1h", "--timeout", "60s"]
+        command += ["-s", HERE / "readers.lua", load.server.url, "--", path, body, *tokens[:people]]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as crowd:
+            try:
+                load.measure(8, 1)
+                beside = load.measure(64, seconds), load.measure(1, seconds)
+            finally:
+                crowd.send_signal(signal.SIGINT)
             printed = crowd.stdout.read()
-        pages = re.search(r"Requests/sec:\s+(\d+)", printed)[1]
+        answers = float(re.search(r"Requests/sec:\s+([\d.]+)", printed)[1])
         refused = re.search(r"responses: (\d+)", printed)
         print(
-            f"  {path:<20}{ratios([beside], [alone], 'per_s')[0]:.2f} of its rate alone;"
-            f" p99 {beside['p99_ms']:.0f} ms against {alone['p99_ms']:.0f};"
-            f" {pages} pages a second, {refused[1] if refused else 0} refused"
+            f"  {name:<16}{beside[0]['per_s'] / alone[0]['per_s']:.2f} of its rate alone;"
+            f" one client's p99 {beside[1]['p99_ms']:.0f} ms against {alone[1]['p99_ms']:.0f};"
+            f" {answers:.1f} answers a second, {refused[1] if refused else 0} refusals",
+            flush=True,
         )
+        load.server.restart()  # which ends the reads that are still under way
+        load.measure(64, 1)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=50_000)
     parser.add_argument("--loads", type=int, default=40, help="of each screen")
-    parser.add_argument("--seconds", type=int, default=5)
+    parser.add_argument("--seconds", type=int, default=3)
+    parser.add_argument("--crowds", nargs="*", choices=CROWDS, default=CROWDS)
     options = parser.parse_args()
     with bench_installation() as installation:
         ids = fill(installation, options.runs, 24, "past")
@@ -103,7 +129,7 @@ def main():
         reader = Reader(load.server, installation.token("reader", "admin"))
         time_screens(reader, screens(reader, ids), options.loads)
         compare_lengths(reader, options.loads)
-        crowd_the_gate(reader, load, options.seconds)
+        crowd_the_gate(load, options.crowds, options.seconds)
 
 
 if __name__ == "__main__":
