@@ -18,8 +18,9 @@ SELECT format('CREATE ROLE %I', name) FROM unnest(ARRAY['fuseone_owner', 'fuseon
 WHERE to_regrole(name) IS NULL \gexec
 ALTER ROLE fuseone_owner LOGIN PASSWORD :'owner_password';
 ALTER ROLE fuseone_service LOGIN PASSWORD :'service_password';
--- The service sets this on its own connections, but cannot through a pooler.
+-- The service sets these on its own connections, but cannot through a pooler.
 ALTER ROLE fuseone_service SET jit = off;
+ALTER ROLE fuseone_service SET max_parallel_workers_per_gather = 0;
 -- Anyone but a superuser must be a member of a role in order to give it a database.
 SELECT 'GRANT fuseone_owner TO CURRENT_USER' WHERE current_setting('is_superuser') = 'off' \gexec
 COMMIT;

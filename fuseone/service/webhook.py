@@ -8,10 +8,11 @@ from msgspec import Struct
 
 from fuseone.gate.fold.approvals import STATUS_AFTER
 from fuseone.gate.quorum import needs_of
-from fuseone.service.callers import SERVICE, Caller
+from fuseone.service.callers import Caller
 from fuseone.service.core import Service
+from fuseone.service.evidence.damage import read_places
 from fuseone.service.settings import WebhookSettings
-from fuseone.store.queries.steps import steps_at
+from fuseone.store.queries.steps import Place
 from fuseone.store.queries.webhooks import Backlog, Leased, backlog
 from fuseone.trail.kinds import (
     ApprovalAnswered,
@@ -76,28 +77,40 @@ class Webhook(WebhookSettings):
         }
 
 
-async def events_of(service: Service, leased: Sequence[Leased]) -> list[Event | None]:
-    """Made from steps alone, so that each attempt sends the same body. None for one not to send."""
+async def events_of(service: Service, leased: Sequence[Leased]) -> list[tuple[Step, Event] | None]:
+    """Made from steps alone, so that each attempt sends the same body.
+
+    None for one not to send, as is any that would rest on a damaged step.
+    """
+    steps = await _sound_steps(service, [each.place for each in leased])
     # An approval is requested in the step after the decision that asked.
-    requests = {(each.step.run, seq) for each in leased if (seq := _request_of(each.step))}
-    places = [(run, seq - back) for run, seq in requests for back in (0, 1)]
-    found = await steps_at(service.reports, SERVICE, places) if places else []
-    steps = {(each.run, each.seq): each.read() for each in found}
+    requests = {(step.run, seq) for step in steps.values() if (seq := _request_of(step))}
+    steps |= await _sound_steps(service, [(run, seq - n) for run, seq in requests for n in (0, 1)])
     url = service.settings.public_url
-    events: list[Event | None] = []
-    for step, agent, _ in leased:
-        about = About(step.run, step.seq, agent, f"{url}/runs/{step.run}")
-        if seq := _request_of(step):
-            about.url = f"{url}/approvals/{step.run}.{seq}"
-            text = _of_approval(about, step, steps[step.run, seq], steps[step.run, seq - 1].data)
-        else:
-            about.code = getattr(step.data, "code", None) or getattr(step.data, "cause", None)
-            text = f"A run of {agent} {_RUNS[step.data.kind]}" + f" ({about.code})" * bool(
-                about.code
-            )
-        at = to_time(step.at_ms)
-        events.append(Event(step.data.kind, at, f"{text}: {about.url}", about) if text else None)
-    return events
+    return [_event(url, steps, place, agent) for place, agent, _ in leased]
+
+
+async def _sound_steps(service: Service, places: list[Place]) -> dict[Place, Step]:
+    checked = await read_places(service, places)
+    return {place: step for place, each in checked.items() if (step := each.read())}
+
+
+def _event(
+    url: str, steps: dict[Place, Step], place: Place, agent: str
+) -> tuple[Step, Event] | None:
+    if not (step := steps.get(place)):
+        return None
+    about = About(step.run, step.seq, agent, f"{url}/runs/{step.run}")
+    if seq := _request_of(step):
+        about.url = f"{url}/approvals/{step.run}.{seq}"
+        request, decided = steps.get((step.run, seq)), steps.get((step.run, seq - 1))
+        text = _of_approval(about, step, request, decided.data) if request and decided else None
+    else:
+        about.code = getattr(step.data, "code", None) or getattr(step.data, "cause", None)
+        text = f"A run of {agent} {_RUNS[step.data.kind]}" + f" ({about.code})" * bool(about.code)
+    if not text:
+        return None
+    return step, Event(step.data.kind, to_time(step.at_ms), f"{text}: {about.url}", about)
 
 
 def _request_of(step: Step) -> int | None:

@@ -7,8 +7,10 @@ from contextlib import asynccontextmanager, contextmanager, nullcontext, suppres
 from time import monotonic
 from typing import Any, LiteralString, Protocol
 
+import msgspec
 import psycopg
 from psycopg.rows import TupleRow
+from psycopg.types.json import set_json_loads
 from psycopg_pool import AsyncConnectionPool
 
 from fuseone.gate.errors import UnavailableError
@@ -57,13 +59,15 @@ async def _configure(connection: Connection) -> None:
     and a setting would be left for others. A pooler gives itself away by the process id that it
     makes up.
 
-    Compiling a query with JIT takes longer than any of ours gains by it.
+    Compiling a query with JIT takes longer than any of ours gains by it, and a parallel one would
+    take more than a reader's share of the server.
     """
+    set_json_loads(msgspec.json.decode, connection)
     with cut_off_if_silent(connection):
         if await fetch(connection, "SELECT pg_backend_pid()") != [(connection.info.backend_pid,)]:
             connection.prepare_threshold = None
         else:
-            await connection.execute("SET jit = off")
+            await connection.execute("SET jit = off; SET max_parallel_workers_per_gather = 0")
 
 
 @contextmanager

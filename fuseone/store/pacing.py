@@ -25,10 +25,12 @@ IDLE_AFTER_S = 10
 CREDIT_S = 0.25  # of time not used, so that an occasional page does not wait at all
 LONGEST_WAIT_S = 20
 MOST_READS = 256  # under way for one principal in one lane
-SLICE_S = 0.001
+SLICE_S = 0.002
 
 _ARRIVAL_S = 0.0005  # reading and authenticating a request, before it is known whose it is
 _SAMPLE_S = 0.1
+_LONG_TURN_S = 0.05
+_PLACES = 2  # for turns in one lane, beside the Gate
 
 
 class _Queue:
@@ -48,7 +50,7 @@ class _Account(_Queue):
 
 class _Lane(_Queue):
     def __init__(self) -> None:
-        super().__init__(at_once=4, beside_the_gate=2)
+        super().__init__(at_once=4, beside_the_gate=_PLACES)
         self.accounts: dict[str, _Account] = {}
 
 
@@ -89,11 +91,16 @@ class Pacer:
     def is_idle(self) -> bool:
         return not self.load() and monotonic() - self._busy_at > IDLE_AFTER_S
 
-    def share_of_each(self, lane: _Lane) -> float:
-        """Lanes in use have equal shares, and so have the principals within one."""
-        return (
-            SHARE / sum(bool(each.accounts) for each in self._lanes.values()) / len(lane.accounts)
-        )
+    def time_to_earn(self, cost_s: float) -> float:
+        """For one lane. Those in use have equal shares, and so have the principals within one."""
+        if not (load := self.load()):
+            return 0
+        return cost_s * load / SHARE * sum(bool(lane.accounts) for lane in self._lanes.values())
+
+    def next_look_s(self, until: float) -> float:
+        """Zero once a wait is over. Every wait ends when the Gate has nothing to do."""
+        left_s = until - monotonic()
+        return min(max(left_s, 0.001), _SAMPLE_S) if left_s > 0 and self.load() else 0
 
     def _forget_settled(self, now: float) -> None:
         for lane in self._lanes.values():
@@ -104,38 +111,51 @@ class Pacer:
             }
 
 
-def _time_off_the_loop() -> float:
-    """A clock that runs only while the event loop does no work.
+class _Stopwatch:
+    def __init__(self) -> None:
+        self._began, self._cpu_s = monotonic(), thread_time()
 
-    Time on it during a query is time that the Gate did not have. Plain time would also count the
-    decisions that were answered meanwhile, and charge a reader for them.
-    """
-    return monotonic() - thread_time()
+    def cost_s(self) -> float:
+        """A short query mostly waits for the event loop, and its reader should not pay for the
+        decisions that were answered meanwhile. So only the time that the loop lost counts."""
+        took_s = monotonic() - self._began
+        return max(took_s - (thread_time() - self._cpu_s), took_s - _LONG_TURN_S)
 
 
 class _Reader:
     def __init__(self, pacer: Pacer, lane: _Lane, account: _Account) -> None:
         self.pacer, self.lane, self.account = pacer, lane, account
-        self.turn_began: float | None = None  # by `_time_off_the_loop`
+        self.turn: _Stopwatch | None = None
         account.reads += 1
 
     def charge(self, cost_s: float) -> None:
-        if load := self.pacer.load():
-            now, wait_s = monotonic(), cost_s * load / self.pacer.share_of_each(self.lane)
+        if wait_s := self.pacer.time_to_earn(cost_s) * len(self.lane.accounts):
+            now = monotonic()
             ready_at = max(self.account.ready_at, now - CREDIT_S) + wait_s
             self.account.ready_at = min(ready_at, now + LONGEST_WAIT_S)
 
     async def wait(self) -> None:
-        while (left_s := self.account.ready_at - monotonic()) > 0:
-            if self.pacer.load():
-                await asyncio.sleep(min(max(left_s, SLICE_S), _SAMPLE_S))
-            else:
-                self.account.ready_at = 0
+        while wait_s := self.pacer.next_look_s(self.account.ready_at):
+            await asyncio.sleep(wait_s)
 
-    def end_turn(self) -> None:
-        if self.turn_began is not None:
-            self.charge(_time_off_the_loop() - self.turn_began)
-            self.turn_began = None
+    def end_turn(self) -> float:
+        cost_s, self.turn = self.turn.cost_s() if self.turn else 0, None
+        self.charge(cost_s)
+        return cost_s
+
+    def leave_place(self, cost_s: float) -> None:
+        """After a long query its place stays taken too, or many principals in a row could each
+        have one. The other place is left for those who ask for little."""
+        wait_s = self.pacer.time_to_earn(cost_s) * min(len(self.lane.accounts), _PLACES) - cost_s
+        free_at = monotonic() + min(wait_s, LONGEST_WAIT_S) * (cost_s > _LONG_TURN_S)
+
+        def leave() -> None:
+            if left_s := self.pacer.next_look_s(free_at):
+                asyncio.get_running_loop().call_later(left_s, leave)
+            else:
+                self.lane.beside_the_gate.release()
+
+        leave()
 
 
 # By task, since a context variable would leak into later requests on the same connection.
@@ -180,21 +200,25 @@ async def turn() -> AsyncIterator[None]:
     """Waits until this reader may go on. Any other task goes on at once."""
     if not (reader := _readers.get(asyncio.current_task())):
         yield
-    elif reader.turn_began is not None:  # a long turn, such as one on a cursor, is paced within
+    elif reader.turn:  # a long turn, such as one on a cursor, is paced within
         reader.end_turn()
         await reader.wait()
-        reader.turn_began = _time_off_the_loop()
+        reader.turn = _Stopwatch()
         yield
     else:
-        account, lane, idle = reader.account, reader.lane, reader.pacer.is_idle()
-        async with account.always, nullcontext() if idle else account.beside_the_gate:
-            await reader.wait()
-            async with nullcontext() if idle else lane.beside_the_gate, lane.always:
-                reader.turn_began = _time_off_the_loop()
-                try:
+        account, lane, busy = reader.account, reader.lane, not reader.pacer.is_idle()
+        async with account.always, account.beside_the_gate if busy else nullcontext():
+            if busy:
+                await reader.wait()
+                await lane.beside_the_gate.acquire()
+            try:
+                async with lane.always:
+                    reader.turn = _Stopwatch()
                     yield
-                finally:
-                    reader.end_turn()
+            finally:
+                cost_s = reader.end_turn()
+                if busy:
+                    reader.leave_place(cost_s)
 
 
 async def pause() -> None:

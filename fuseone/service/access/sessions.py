@@ -13,6 +13,7 @@ from fuseone.service.access.authentication import hash_token
 from fuseone.service.access.tokens import principal_named
 from fuseone.service.callers import SERVICE, Caller, Role
 from fuseone.service.core import Service, is_run_id
+from fuseone.service.evidence.damage import sound_acts
 from fuseone.service.settings import MAX_SESSION_S, session_lifetime_s
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.queries import access
@@ -104,7 +105,8 @@ async def sign_in_with_token(service: Service, token: str) -> Opened:
     who = await service.authenticator.authenticate(token.encode())
     since = datetime.now(UTC) - timedelta(minutes=1)
     recent = await notable_steps(service.reports, INSTALLATION, SessionStarted, since=since)
-    tokens = [getattr(step.read().data, "token", None) for step in recent]
+    sound = await sound_acts(service, [step.seq for step in recent])
+    tokens = [getattr(step.data, "token", None) for step in sound.values()]
     if tokens.count(who.token) >= TOKEN_SIGN_INS_A_MINUTE:
         detail = f"A token may sign in {TOKEN_SIGN_INS_A_MINUTE} times a minute."
         raise TooManyError("rate_limited", detail)

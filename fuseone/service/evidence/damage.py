@@ -3,7 +3,10 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
+from msgspec import Raw, json
+
 from fuseone.gate.errors import ConflictError
+from fuseone.gate.views import StepView
 from fuseone.service.core import Service
 from fuseone.store.log.checked_steps import CheckedStep, Span, read_spans
 from fuseone.store.queries.damage import forget_broken, note_broken
@@ -46,6 +49,12 @@ async def sound_acts(service: Service, seqs: Iterable[int | None]) -> dict[int |
     """Those of these steps of the installation's chain that are not damaged."""
     steps = await read_places(service, [(INSTALLATION, seq) for seq in seqs if seq])
     return {seq: step for (_, seq), each in steps.items() if (step := each.read())}
+
+
+def describe_damage(run: str, seq: int, damage: str) -> StepView:
+    """Stands in a step's place, so that a program neither stops at it nor takes it as true."""
+    data = Raw(json.encode({"damage": damage}))
+    return StepView(run, seq, "step_damaged", "", "", "", data, "")
 
 
 def broken(what: str) -> ConflictError:

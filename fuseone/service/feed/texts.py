@@ -2,11 +2,10 @@
 
 from binascii import hexlify
 
-from msgspec import Raw, json
+from msgspec import json
 
-from fuseone.gate.views import StepView
 from fuseone.service.core import Service
-from fuseone.service.evidence.damage import read_checked
+from fuseone.service.evidence.damage import describe_damage, read_checked
 from fuseone.store.log.checked_steps import Span, read_if_sound
 
 
@@ -34,6 +33,4 @@ def _with_seal(body: bytes, seal: bytes) -> bytes:
 
 
 def _damaged(run: str, seq: int, damage: str) -> bytes:
-    """Stands in a step's place, so that a follower neither stops at it nor takes it as true."""
-    data = Raw(json.encode({"damage": damage}))
-    return json.encode(StepView(run, seq, "step_damaged", "", "", "", data, ""))
+    return json.encode(describe_damage(run, seq, damage))

@@ -13,6 +13,7 @@ from fuseone.service.jobs import every
 from fuseone.service.process.logs import log_crash
 from fuseone.service.webhook import Event, Webhook, events_of
 from fuseone.store.queries import webhooks as outbox
+from fuseone.trail.seal import Step
 
 AT_ONCE = 16
 ROUTED_AT_ONCE = 200
@@ -58,8 +59,8 @@ async def route_events(service: Service, webhooks: list[Webhook]) -> bool:
     """Returns whether more may be waiting."""
     leased = await outbox.lease(service.reports, outbox.UNROUTED, ROUTED_AT_ONCE)
     wanted_by = {
-        (step.run, step.seq): [each.name for each in webhooks if event and each.wants(event)]
-        for (step, _, _), event in zip(leased, await events_of(service, leased), strict=True)
+        place: [each.name for each in webhooks if made and each.wants(made[1])]
+        for (place, _, _), made in zip(leased, await events_of(service, leased), strict=True)
     }
     if wanted_by:
         await outbox.route(service.reports, wanted_by)
@@ -80,10 +81,13 @@ async def _drain(service: Service, webhook: Webhook, http: httpx.AsyncClient) ->
 async def announce_due(service: Service, webhook: Webhook, http: httpx.AsyncClient) -> bool:
     """Returns whether more may be waiting."""
 
-    async def announce(leased: outbox.Leased, event: Event | None) -> None:
-        body = msgspec.json.encode(event)
-        headers = webhook.headers(leased.step, body, int(time()))
-        await _settle(service, webhook, leased, await _send(http, webhook.url, headers, body))
+    async def announce(leased: outbox.Leased, made: tuple[Step, Event] | None) -> None:
+        if not made:
+            await outbox.remove(service.reports, leased.place, webhook.name)
+            return
+        step, body = made[0], msgspec.json.encode(made[1])
+        failure = await _send(http, webhook.url, webhook.headers(step, body, int(time())), body)
+        await _settle(service, webhook, step, leased.attempts, failure)
 
     due = await outbox.lease(service.reports, webhook.name, AT_ONCE)
     await asyncio.gather(*map(announce, due, await events_of(service, due)))
@@ -105,9 +109,8 @@ async def _send(
 
 
 async def _settle(
-    service: Service, webhook: Webhook, leased: outbox.Leased, failure: str | None
+    service: Service, webhook: Webhook, step: Step, attempts: int, failure: str | None
 ) -> None:
-    step, _, attempts = leased
     place = {
         "webhook": webhook.name,
         "run": step.run,
@@ -118,8 +121,8 @@ async def _settle(
     if failure and time() - step.at_ms / 1000 < GIVE_UP_AFTER_S:
         log.warning("webhook_failed", **place)
         pause_s = min(2 ** (attempts - 1), LONGEST_PAUSE_S)
-        await outbox.put_off(service.reports, step, webhook.name, failure, pause_s)
+        await outbox.put_off(service.reports, (step.run, step.seq), webhook.name, failure, pause_s)
         return
     if failure:
         log.error("webhook_abandoned", **place)
-    await outbox.remove(service.reports, step, webhook.name)
+    await outbox.remove(service.reports, (step.run, step.seq), webhook.name)

@@ -7,9 +7,9 @@ from fuseone.gate.errors import NotFoundError
 from fuseone.policy.model import CallLimit
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
+from fuseone.service.evidence.damage import broken, read_checked
 from fuseone.service.evidence.log import require_visible
 from fuseone.store.queries.limits import CountedCall, counted_calls
-from fuseone.store.queries.steps import steps_at
 from fuseone.trail.kinds import GateDecided
 from fuseone.trail.parts import Count
 
@@ -26,8 +26,10 @@ class CountedCalls(Struct):
 
 async def read_count(service: Service, who: Caller, run: str, seq: int, name: str) -> CountedCalls:
     length = await require_visible(service, who, run)
-    stored = await steps_at(service.reports, who, [(run, seq)]) if 0 < seq <= length else []
+    stored = await read_checked(service, [(run, seq, seq)]) if 0 < seq <= length else []
     step = stored[0].read() if stored else None
+    if stored and not step:
+        raise broken(f"step {seq}")
     decided = step.data if step and isinstance(step.data, GateDecided) else None
     count = next((each for each in decided.counts if each.limit == name), None) if decided else None
     if not (step and decided and count):

@@ -14,6 +14,7 @@ from fuseone.gate.views import RunView
 from fuseone.service.callers import READERS, Caller
 from fuseone.service.core import Service, is_run_id
 from fuseone.service.runs.subjects import subject_digest
+from fuseone.store.pacing import in_slices
 from fuseone.store.queries.damage import broken_runs
 from fuseone.store.queries.runs import RunSearch, find_runs
 from fuseone.store.queries.step_search import Stopped, blocked_or_refused
@@ -94,7 +95,8 @@ async def list_runs(service: Service, who: Caller, query: RunFilter) -> RunPage:
         prefix = text if is_run_id(text) else None
         search = search._replace(subject=subject_digest(service.keys, text), prefix=prefix)
     rows = await find_runs(service.reports, who, search, query.limit + 1)
-    lines = [describe_line(state, int(time() * 1000)) for state in rows[: query.limit]]
+    now_ms = int(time() * 1000)
+    lines = await in_slices(describe_line(state, now_ms) for state in rows[: query.limit])
     return RunPage(lines, lines[-1].id if len(rows) > query.limit else None)
 
 

@@ -20,6 +20,7 @@ from fuseone.service.runs.lifecycle import require_approver
 from fuseone.service.runs.reading import Wait
 from fuseone.service.runs.reviewing import add_outside
 from fuseone.store.append.unit_of_work import UnitOfWork
+from fuseone.store.pacing import pause
 from fuseone.store.policies import PolicyCache
 from fuseone.store.queries.facts import decided_approvals, pending_approvals, read_facts
 from fuseone.store.queries.steps import At
@@ -27,6 +28,7 @@ from fuseone.trail.seal import to_time
 
 MOST_PAGES_SEARCHED = 10
 MOST_COUNTED = 10_000
+VIEWS_A_SLICE = 50
 
 
 class ApprovalFilter(Request):
@@ -136,10 +138,12 @@ async def describe_approvals(
         (run, approval.call) for (run, _), (approval, _) in zip(places, approvals, strict=True)
     ]
     questions = await read_facts(service.reports, Question, calls)
-    return [
-        await _view(service.ledger.policies, approval, question, state)
-        for (approval, state), (question, _) in zip(approvals, questions, strict=True)
-    ]
+    views = []
+    for (approval, state), (question, _) in zip(approvals, questions, strict=True):
+        views.append(await _view(service.ledger.policies, approval, question, state))
+        if len(views) % VIEWS_A_SLICE == 0:
+            await pause()
+    return views
 
 
 async def _change(

@@ -11,13 +11,15 @@ from fuseone.gate.requests import Id, Request
 from fuseone.gate.views import AgentView, RunView, StepView
 from fuseone.service.callers import READERS, Caller
 from fuseone.service.core import Service, is_run_id, no_such_run, visible_run, world_of
+from fuseone.service.evidence.damage import describe_damage, read_checked
 from fuseone.service.visibility import run_view
 from fuseone.store.append.unit_of_work import UnitOfWork
+from fuseone.store.pacing import in_slices
 from fuseone.store.queries.runs import length_of
-from fuseone.store.queries.steps import steps_after
 from fuseone.trail.acts import INSTALLATION
 
 MAX_WAIT_S = 60
+LAST_STEP = 2**31 - 1
 
 
 class Wait(Request):
@@ -31,7 +33,7 @@ class Wait(Request):
 
 
 class StepRange(Request):
-    after: Annotated[int, Meta(ge=0, le=2**31 - 1)] = 0
+    after: Annotated[int, Meta(ge=0, le=LAST_STEP)] = 0
     limit: Annotated[int, Meta(ge=1, le=1000)] = 1000
 
 
@@ -74,8 +76,12 @@ async def list_installation_steps(service: Service, who: Caller, query: StepRang
 
 
 async def _page(service: Service, id: str, query: StepRange) -> StepPage:
-    rows = await steps_after(service.reports, id, query.after, query.limit + 1)
-    steps = [describe_step(row.body, row.seal) for row in rows[: query.limit]]
+    first, last = (min(query.after + n, LAST_STEP) for n in (1, query.limit + 1))
+    rows = await read_checked(service, [(id, first, last)])
+    steps = await in_slices(
+        describe_damage(id, seq, damage) if damage else describe_step(body, seal)
+        for _, seq, body, seal, damage in rows[: query.limit]
+    )
     return StepPage(steps, steps[-1].seq if len(rows) > query.limit else None)
 
 

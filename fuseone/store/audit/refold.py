@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from psycopg.rows import TupleRow
 
+from fuseone.gate.draft import split_ref
 from fuseone.gate.fold import Fold
 from fuseone.gate.state import Facts, RunState
 from fuseone.policy.model import MEMORY_SAVE
@@ -36,6 +37,8 @@ class Refold:
         self._claims: dict[tuple[str, str], int] = {}
         self._notes: dict[int, TupleRow] = {}
         self._key: str | None = None
+        self._carried_on: dict[str, int] = {}  # by the other run, the step that first says so
+        self._offered_by: set[str] = set()  # the runs whose results a decision pointed to
 
     def apply(self, step: Step) -> None:
         self.fold.apply(step)
@@ -50,6 +53,8 @@ class Refold:
             self._claims[self._key, data.id] = step.seq
         elif isinstance(data, kinds.RunStarted):
             self.sources.update(link.run for link in (data.parent, data.predecessor) if link)
+        elif isinstance(data, kinds.RunBranched):
+            self._carried_on = {link.run: step.seq for link in data.matched} | self._carried_on
         elif isinstance(data, kinds.ContentErased) and data.ref:
             self.erased_refs.add(data.ref)
 
@@ -57,6 +62,8 @@ class Refold:
         state, self._key = self.fold.state, data.key
         if data.earlier and data.earlier.run != step.run:
             self.sources.add(data.earlier.run)
+        if data.earlier and data.earlier.result:
+            self._offered_by.add(split_ref(data.earlier.result)[0])
         if data.verdict == "allow" and data.tool == MEMORY_SAVE.name:
             marks = state.tainted_by, list(state.labels)
             self._notes[step.seq] = state.agent, step.at_ms * 1000, *marks
@@ -76,6 +83,19 @@ class Refold:
         shares = {row[1:] for row in rows["limit_shares"]}
         for _, seq, *_ in shares ^ {(*key, amount) for key, amount in self.fold.shares.items()}:
             yield self.disagrees("limit_shares", seq)
+        yield from self._link_differences(rows["derived_runs"])
+        for table in ("subject_traces", "histories"):  # no step states what their digests are of
+            if rows[table] and self.fold.state.erased:
+                yield self.disagrees(table, self.fold.state.erased)
+
+    def _link_differences(self, rows: list[TupleRow]) -> Iterator[Fault]:
+        """Whether an earlier result was really handed over depended on the caller's token."""
+        links = {source: why for _, source, why in rows}
+        for source in self._carried_on.keys() - links.keys():
+            yield self.disagrees("derived_runs", self._carried_on[source])
+        possible = {"successor": self._carried_on, "recipient": self._offered_by}
+        if any(source not in possible.get(why, ()) for source, why in links.items()):
+            yield self.disagrees("derived_runs")
 
     def disagrees(self, table: str, seq: int | None = None) -> Fault:
         state = self.fold.state

@@ -37,6 +37,9 @@ _TABLES = {
     "notes": f"SELECT run_id, seq, agent, {micros('at')}, tainted_by, labels, subjects FROM notes",
     "limit_shares": "SELECT run_id, counter, seq, at_ms, amount FROM limit_shares",
     "subjects": "SELECT run_id, subject FROM subjects",
+    "derived_runs": "SELECT run_id, source, why FROM derived_runs",
+    "subject_traces": "SELECT DISTINCT run_id FROM subject_traces",
+    "histories": "SELECT DISTINCT run_id FROM histories",
 }
 
 

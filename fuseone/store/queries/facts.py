@@ -9,6 +9,7 @@ from sqlmodel import Integer, Text, and_, col, func, select, tuple_
 from fuseone.gate.state import Approval, Fact, RunState, fact_key
 from fuseone.store.database import Source
 from fuseone.store.mirrors import decode_fact, decode_state
+from fuseone.store.pacing import in_slices
 from fuseone.store.queries.compiled import as_tuple, query
 from fuseone.store.queries.sql import among, execute, pick, unnest
 from fuseone.store.queries.steps import NOTABLE_ORDER, At, notable_place
@@ -46,11 +47,11 @@ async def read_facts(
     """For each run and name that has one, in order, the fact and its run's state."""
     if not (keys := [(run, fact_key(kind, name)) for run, name in names]):
         return []
-    facts = {
-        (run, key): (cast(F, decode_fact(value)), decode_state(state))
-        for run, key, value, state in await _facts_at(source, keys)
-    }
-    return [facts[key] for key in keys if key in facts]
+    found = {(run, key): stored for run, key, *stored in await _facts_at(source, keys)}
+    return await in_slices(
+        (cast(F, decode_fact(value)), decode_state(state))
+        for value, state in filter(None, map(found.get, keys))
+    )
 
 
 async def facts_after(

@@ -45,12 +45,6 @@ class StoredStep(NamedTuple):
 _STORED = pick(StepRow.run_id, StepRow.seq, *STEP)
 
 
-@query(StoredStep)
-def steps_after(run: str, seq: int, limit: int) -> ClauseElement:
-    found = _STORED.where(StepRow.run_id == run, StepRow.seq > seq)
-    return found.order_by(col(StepRow.seq)).limit(limit)
-
-
 async def step_at(source: Source, run: str, seq: int) -> Step | None:
     found = pick(*STEP).where(StepRow.run_id == run, StepRow.seq == seq)
     return next(iter(await rows(source, read_step, found)), None)

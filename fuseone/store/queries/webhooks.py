@@ -4,15 +4,16 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from sqlalchemy import ClauseElement
 from sqlalchemy.dialects.postgresql import insert
 from sqlmodel import and_, col, delete, func, or_, select, tuple_, update
 
 from fuseone.store.database import Source
+from fuseone.store.queries.compiled import query
 from fuseone.store.queries.sql import ago, among, execute, pick, rows, unnest
-from fuseone.store.queries.steps import STEP, Place
-from fuseone.store.tables import RunRow, StepRow
+from fuseone.store.queries.steps import Place
+from fuseone.store.tables import RunRow
 from fuseone.store.tables import WebhookOutboxRow as Event
-from fuseone.trail.seal import Step, read_step
 
 LEASE_S = 30
 UNROUTED = ""
@@ -22,7 +23,7 @@ _IS_DUE = Event.due_at <= func.now()
 
 
 class Leased(NamedTuple):
-    step: Step
+    place: Place
     agent: str
     attempts: int
 
@@ -33,17 +34,15 @@ class Backlog(NamedTuple):
     failure: str | None  # why the oldest that has failed did so
 
 
-async def lease(source: Source, webhook: str, limit: int) -> list[Leased]:
+@query(lambda run, seq, *rest: Leased((run, seq), *rest))
+def lease(webhook: str, limit: int) -> ClauseElement:
     """No lock is held while sending. An event comes due again if its sender dies."""
     due = pick(*_PLACE).where(Event.webhook == webhook, _IS_DUE).order_by(col(Event.due_at))
     free = due.limit(limit).with_for_update(skip_locked=True).cte("due").prefix_with("MATERIALIZED")
     taken = update(Event).where(col(Event.webhook) == webhook, tuple_(*_PLACE).in_(pick(free)))
     taken = taken.values(attempts=Event.attempts + 1, due_at=ago(-LEASE_S))
     run, seq, attempts = taken.returning(*_PLACE, col(Event.attempts)).cte("leased").c
-    found = pick(*STEP, RunRow.agent, attempts).where(
-        RunRow.id == run, StepRow.run_id == run, StepRow.seq == seq
-    )
-    return await rows(source, lambda body, seal, *rest: Leased(read_step(body, seal), *rest), found)
+    return pick(run, seq, RunRow.agent, attempts).where(RunRow.id == run)
 
 
 async def with_events_due(source: Source, webhooks: Iterable[str]) -> list[str]:
@@ -64,17 +63,17 @@ async def route(source: Source, wanted_by: Mapping[Place, list[str]]) -> None:
     await execute(source, insert(Event).from_select(["run_id", "seq", "at", "webhook"], copies))
 
 
-def _of(step: Step, webhook: str) -> Any:
-    return and_(Event.run_id == step.run, Event.seq == step.seq, Event.webhook == webhook)
+def _of(place: Place, webhook: str) -> Any:
+    return and_(Event.run_id == place[0], Event.seq == place[1], Event.webhook == webhook)
 
 
-async def put_off(source: Source, step: Step, webhook: str, failure: str, pause_s: int) -> None:
-    later = update(Event).where(_of(step, webhook)).values(failure=failure, due_at=ago(-pause_s))
+async def put_off(source: Source, place: Place, webhook: str, failure: str, pause_s: int) -> None:
+    later = update(Event).where(_of(place, webhook)).values(failure=failure, due_at=ago(-pause_s))
     await execute(source, later)
 
 
-async def remove(source: Source, step: Step, webhook: str) -> None:
-    await execute(source, delete(Event).where(_of(step, webhook)))
+async def remove(source: Source, place: Place, webhook: str) -> None:
+    await execute(source, delete(Event).where(_of(place, webhook)))
 
 
 async def discard_unwanted(
