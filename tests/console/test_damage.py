@@ -238,3 +238,14 @@ def test_no_page_fails_when_every_step_is_junk(site):
         )
 
     assert [page.url.path for page in pages if page.status_code >= 500] == []
+
+
+@pytest.mark.parametrize("harm", HARMS)
+def test_the_api_gives_a_marker_in_place_of_a_harmed_step(site, harm):
+    sound = ok(site.admin.get("/v1/runs/waiting/steps"))["steps"]
+    with harmed(site, harm, "waiting", 3):
+        steps = ok(site.admin.get("/v1/runs/waiting/steps"))["steps"]
+
+    marker = steps.pop(2)
+    assert (marker["seq"], marker["kind"]) == (3, "step_damaged")
+    assert steps == sound[:2] + sound[3:]

@@ -212,3 +212,18 @@ def test_nothing_is_a_false_alarm_while_the_service_writes_erases_logs_and_rotat
 
     assert [found(report) for report in reports] == [[]] * 6
     assert min(written) > 1
+
+
+@pytest.mark.parametrize(
+    ("table", "row", "run"),
+    [
+        ("derived_runs", "('a', 'd', 'recipient')", "d"),
+        ("derived_runs", "('a', 'd', 'successor')", "d"),
+        ("subject_traces", "('x', 'no-such-run', 'child')", "no-such-run"),
+        ("histories", "('x', 'no-such-run', 1, 'request')", "no-such-run"),
+    ],
+)
+def test_a_link_that_no_step_gives_is_caught(full, table, row, run):
+    report = damaged(full, table, f"INSERT INTO {table} VALUES {row}")
+
+    assert [fault[:2] for fault in found(report)] == [(Check.COPIES, run)]

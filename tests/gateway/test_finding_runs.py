@@ -8,6 +8,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from fuseone.service.jobs.idle_conversations import finish_idle
+from fuseone.verifier.report import Check
+from tests.evidence.trails import found, on_database
 from tests.gateway.talking import unique
 from tests.support.driving import ok
 from tests.support.provider import Call, Failure, Reply
@@ -405,3 +407,18 @@ def test_a_retry_of_an_answer_that_waits_strands_none_of_its_calls(site, talk, s
     assert chat.take(later.result()).tools == ["send", "publish"]
     taken_back = [step["data"].get("error") for step in site.run(chat.run).steps("tool_answered")]
     assert taken_back == [None, {"code": "withheld", "no_effect": True}]
+
+
+def test_verification_misses_no_lost_link_from_a_branch_to_its_origin(site, talk, script):
+    script(Reply(unique()), Reply("One."), Reply("Two."))
+    chat = talk("chat").send()
+    other = chat.fork()
+    chat.say("Go on.").send()
+    branch, sql = other.say("Start again.").send().run, site.installation.sql
+    assert found(on_database(site.installation)) == []
+
+    [link] = sql("DELETE FROM derived_runs WHERE run_id = %s RETURNING *", branch)
+    report = on_database(site.installation)
+    sql("INSERT INTO derived_runs VALUES (%s, %s, %s)", *link)
+
+    assert found(report) == [(Check.COPIES, branch, 2)]

@@ -309,3 +309,22 @@ def test_a_question_that_the_callers_own_user_answers_is_not_announced(
 
     assert [each.get("prompted", False) for each in asked] == [False] * 3
     assert len(receiver.events) == 3
+
+
+@pytest.mark.parametrize("is_routed", [False, True])
+def test_a_damaged_step_is_not_announced_and_holds_up_no_other(site, receiver, is_routed):
+    *harmed, sound = (an_approval(site.admin) for _ in range(3))
+    if is_routed:
+        routed(site)
+    for back, approval in enumerate(harmed):  # the request itself, and the decision behind it
+        run, _, seq = approval.rpartition(".")
+        site.installation.sql(
+            "SET session_replication_role = replica;"
+            f"UPDATE steps SET body = 'junk' WHERE run_id = '{run}' AND seq = {seq} - {back}"
+        )
+
+    send(site)
+
+    assert [event["data"]["approval"] for event in receiver.events] == [sound]
+    assert site.installation.sql("SELECT 1 FROM webhook_outbox") == []
+    assert len(site.installation.sql("SELECT 1 FROM broken_runs")) == 2
