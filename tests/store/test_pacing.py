@@ -138,8 +138,8 @@ def test_too_many_reads_at_once_are_refused_for_that_principal_alone(world):
 
 def test_long_work_lets_others_have_the_event_loop(world):
     async def beside_long_work():
-        work = asyncio.create_task(in_slices(world.compute(0.0005) for _ in range(200)))
-        longest_s = 0
+        slices = in_slices(world.compute(0.0005) for _ in range(200))
+        work, longest_s = asyncio.create_task(slices), 0
         while not work.done():
             began = world.now
             await asyncio.sleep(0)
