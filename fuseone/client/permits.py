@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from decimal import Decimal
-from typing import ClassVar, Literal, Self, TypedDict, Unpack
+from typing import ClassVar, Literal, Self, TypedDict, Unpack, cast
 
 from fuseone.client.answers import Body, maybe
 from fuseone.client.background import background
@@ -229,8 +229,8 @@ class Turn(Permit):
 def _sendable(options: Metering) -> Body:
     """A provider can name its model anything, and that must not cost the turn its report."""
     given = {**options, "served_model": model_name(options.get("served_model"))}
-    body: Body = exact({name: value for name, value in given.items() if value or value == 0})
-    return {name: value for name, value in body.items() if value is not False}
+    said = {k: v for k, v in given.items() if v or (v == 0 and v is not False)}
+    return cast(Body, exact(said))
 
 
 def model_name(name: object) -> str | None:

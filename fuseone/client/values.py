@@ -48,6 +48,8 @@ class _Conversion:
     def of(self, value: object, depth: int = 0) -> Any:
         if depth > _MAX_NESTING:
             raise FuseOneError(f"a value nests more than {_MAX_NESTING} levels deep")
+        if type(value) is dict:
+            return self._members(value, depth + 1)
         if _is_scalar(value):
             return value
         if isinstance(value, Mapping):
@@ -60,7 +62,10 @@ class _Conversion:
         return self.of(self._simpler(value), depth + 1)
 
     def _members(self, mapping: Mapping[Any, Any], depth: int) -> dict[str, Any]:
-        members = {self._key(key, depth): self.of(item, depth) for key, item in mapping.items()}
+        members = {}
+        for key, item in mapping.items():
+            name = key if type(key) is str else self._key(key, depth)
+            members[name] = item if type(item) is str else self.of(item, depth)
         if len(members) < len(mapping):
             raise FuseOneError("two keys of one mapping are the same as JSON")
         return members
@@ -90,10 +95,10 @@ class _Conversion:
 
 
 def _is_scalar(value: object) -> bool:
-    if isinstance(value, float):
-        return math.isfinite(value)
     if isinstance(value, int):
         return value.bit_length() < _MAX_INTEGER_BITS
+    if isinstance(value, float):
+        return math.isfinite(value)
     return value is None or isinstance(value, str)
 
 

@@ -60,7 +60,7 @@ def one_by_one(run, batch):
         response = run.post(tail, **body)
         answer = response.json()
         if response.is_success:
-            yield {"status": 200, "run" if tail.endswith("result") else "decision": answer}
+            yield {"status": 200} | ({} if tail.endswith("result") else {"decision": answer})
         else:
             yield {name: answer[name] for name in ("status", "code", "detail")}
 
@@ -83,9 +83,7 @@ def compare(site, agent, name, *story):
         return json.loads(_OWN.sub("0", json.dumps([*answers, *steps])))
 
     assert shown(together, answers) == shown(alone, expected)
-    return [
-        each.get("decision", each).get("code") for each in answers if "run" not in each
-    ], commits
+    return [each.get("decision", each).get("code") for each in answers if len(each) > 1], commits
 
 
 def commits_of(site, run):

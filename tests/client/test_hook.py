@@ -68,10 +68,8 @@ def test_a_session_has_the_context_that_it_began_with_and_no_other(claude, site)
 
     assert claude.write("b.txt", "--context", '{"team": "ops"}') == "blocked"
     assert "another context" in claude.reason
-    assert (claude.write("c.txt", "--context", "[]"), "object" in claude.reason) == (
-        "blocked",
-        True,
-    )
+    assert claude.write("c.txt", "--context", "[]") == "blocked"
+    assert "takes a JSON object" in claude.reason
 
 
 def test_a_session_is_one_run_with_its_prompts_calls_and_results(claude, site):

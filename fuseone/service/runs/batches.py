@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 from functools import partial
 from time import perf_counter
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
-from msgspec import Meta, Raw, field
+from msgspec import Meta, Raw, Struct, field
+from msgspec.structs import replace
 
 from fuseone.gate.commands.memory import MEMORY_TOOLS
 from fuseone.gate.errors import ProblemError
 from fuseone.gate.requests import AskCall, AskTurn, CallResult, Id, Request, TurnResult
 from fuseone.gate.state import Question
-from fuseone.gate.views import DecisionView, RunView, View
+from fuseone.gate.views import DecisionView, View
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service, visible_run
 from fuseone.service.runs import calls
@@ -35,10 +36,9 @@ class Batch(Request):
 
 
 class ItemView(View):
-    """What the item's own route would answer: a `run`, a `decision`, or a `code` and `detail`."""
+    """A question's `decision`, or why an item was refused. A recorded result has only `status`."""
 
     status: int
-    run: RunView | None = None
     decision: DecisionView | None = None
     code: str | None = None
     detail: str | None = None
@@ -48,14 +48,14 @@ class BatchView(View):
     answers: tuple[ItemView, ...]
 
 
-class _Progress(NamedTuple):
+class _Progress(Struct, frozen=True):
     answers: tuple[ItemView, ...] = ()
     why_not_ask: str | None = None
     handed_back_bytes: int = 0
     newly_unpriced: bool = False
 
     def answered(self, answer: ItemView, **more: Any) -> "_Progress":
-        return self._replace(answers=(*self.answers, answer), **more)
+        return replace(self, answers=(*self.answers, answer), **more)
 
 
 async def answer_batch(service: Service, who: Caller, id: str, request: Batch) -> BatchView:
@@ -103,9 +103,9 @@ async def _report(
 ) -> _Progress:
     if isinstance(result, ProblemError):
         return _result_refused(result, progress)
-    view = await calls.record(who, id, question, result, work)
+    await calls.record(who, id, question, result, work)
     unpriced = progress.newly_unpriced or calls.is_newly_unpriced(work.drafts[id])
-    return progress.answered(ItemView(200, run=view), newly_unpriced=unpriced)
+    return progress.answered(ItemView(200), newly_unpriced=unpriced)
 
 
 async def _ask(
