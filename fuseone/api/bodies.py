@@ -4,7 +4,7 @@ import json
 import re
 from functools import cache
 from json.decoder import scanstring  # type: ignore[attr-defined]
-from typing import Any, TypeVar, cast, get_args, get_type_hints
+from typing import Any, NoReturn, TypeVar, cast, get_args, get_type_hints
 
 import msgspec
 
@@ -96,30 +96,31 @@ def _json_fields(kind: type[msgspec.Struct]) -> frozenset[str]:
 def _members(text: str, json_fields: frozenset[str]) -> dict[str, Any]:
     """Walks the outer object by hand, since no decoder tells where each value's text lies."""
     members: dict[str, Any] = {}
-    mark = _expect(_OPENING, text, 0, "an object")
+    nulls = []
+    mark = _OPENING.match(text) or _expected("an object", text, 0)
     while not mark[1]:
         name, end = scanstring(text, mark.end())
         if name in members:
             raise MalformedError(f"duplicate key {name[:80]!a}")
-        start = _expect(_COLON, text, end, "':'").end()
+        start = (_COLON.match(text, end) or _expected("':'", text, end)).end()
         value, end = (LENIENT if name in _KEPT_AS_IS else STRICT).raw_decode(text, start)
         if end - start > 2 * MAX_NESTING and nests_too_deep(value):
             raise _too_deep()
-        members[name] = Json(text[start:end].encode(), value) if name in json_fields else value
-        mark = _expect(_NEXT, text, end, "',' or '}'")
+        if name in json_fields:
+            if value is None:
+                nulls.append(name)
+            value = Json(text[start:end].encode(), value)
+        members[name] = value
+        mark = _NEXT.match(text, end) or _expected("',' or '}'", text, end)
     if text[mark.end() :].strip(" \t\r\n"):
         raise json.JSONDecodeError("Extra data", text, mark.end())
-    # Only a tool's result, or a message, can itself be null.
-    for name in json_fields:
-        null = name in members and members[name].raw == b"null"
-        if null and (name not in ("result", "content") or members.get("error")):
+    for name in nulls:  # only a tool's result, or a message, can itself be null
+        if name not in ("result", "content") or members.get("error"):
             del members[name]
     return members
 
 
-def _expect(pattern: re.Pattern[str], text: str, at: int, what: str) -> re.Match[str]:
-    if found := pattern.match(text, at):
-        return found
+def _expected(what: str, text: str, at: int) -> NoReturn:
     raise json.JSONDecodeError(f"Expecting {what}", text, at)
 
 

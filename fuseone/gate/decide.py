@@ -27,11 +27,11 @@ from fuseone.gate.findings import (
     Turn,
     TurnCase,
 )
-from fuseone.gate.limits import Counts
+from fuseone.gate.limits import Counts, Share
 from fuseone.gate.pricing import price
 from fuseone.gate.state import UNDECLARED
 from fuseone.policy.model import Tool
-from fuseone.trail.parts import Usage, Would
+from fuseone.trail.parts import Count, Usage, Would
 
 Case = TypeVar("Case")
 
@@ -45,42 +45,50 @@ _ON_TURN = [(check.on_turn, check.always_enforced) for check in CHECKS if check.
 
 def decide_call(call: Call, ctx: DecisionContext, counts: Counts) -> Decision:
     case = prepare_case(call, ctx)
-    if isinstance(case, CallCase):
-        case.counts = counts.read(case.limits.shares)
-    return decide_case(case, ctx)
+    return decide_case(case, ctx, counts.read(shares_of(case)))
 
 
-def decide_case(case: CallCase | Finding, ctx: DecisionContext) -> Decision:
+def shares_of(case: CallCase | Finding) -> tuple[Share, ...]:
+    """What the call would add to limits. Their counts are read before it is decided."""
+    return case.limits.shares if isinstance(case, CallCase) else ()
+
+
+def decide_case(
+    case: CallCase | Finding, ctx: DecisionContext, counts: tuple[Count, ...]
+) -> Decision:
     if isinstance(case, Finding):
         return Decision(case)
+    if counts:
+        case = structs.replace(case, counts=counts)
     found, enforced, set_aside = _run_checks(_ON_CALL, case, ctx)
-    finding = _strictest(enforced)
-    asking: tuple[str, ...] = ()
+    finding, rules, limits, approval = _strictest(enforced), case.rules, case.limits, case.approval
     asks: list[Finding] = []
     if finding.verdict == "ask":
         asks = [each for each in enforced if each.verdict == "ask"]
-        asking = tuple(dict.fromkeys(each.rule for each in asks))
         if finding.rule != "ceiling":
             finding = answer_asks(asks, case, ctx)
-    approval = case.approval
-    if finding.verdict == "allow" and approval and approval.status == "approved":
+    if approval and finding.verdict == "allow" and approval.status == "approved":
         finding = structs.replace(finding, approval=approval.step)  # spent, even if not needed
+    records = rules.records + limits.records
     return Decision(
         finding,
-        asking=asking,
+        would=_would((*rules.monitored, *set_aside)) if rules.monitored or set_aside else (),
+        matched=rules.matched,
+        effect=case.effect,
+        hold_micros=case.hold_micros,
+        grant=_grant_among(found) if found else None,
+        records=tuple(sorted(set(records))) if records else (),
+        tightened=rules.tightened or limits.tightened,
+        moot=approval.step if approval and approval.status == "pending" else None,
         asks=tuple(asks),
         tells=approval.tells if approval and approval.status != "pending" else (),
-        would=_would((*case.rules.monitored, *set_aside)),
-        matched=case.rules.matched,
-        records=tuple(sorted({*case.rules.records, *case.limits.records})),
-        counts=case.counts,
-        effect=case.effect,
         external=case.tool.external,
-        hold_micros=case.hold_micros,
-        grant=next((each.grant for each in found if each.grant is not None), None),
-        tightened=case.rules.tightened or case.limits.tightened,
-        moot=approval.step if approval and approval.status == "pending" else None,
+        counts=counts,
     )
+
+
+def _grant_among(findings: list[Finding]) -> int | None:
+    return next((each.grant for each in findings if each.grant is not None), None)
 
 
 def prepare_case(call: Call, ctx: DecisionContext) -> CallCase | Finding:
@@ -107,9 +115,7 @@ def decide_turn(turn: Turn, ctx: DecisionContext) -> Decision:
         hold = allowance_hold(ctx)
     tokens = estimate.total if estimate else 0
     _, enforced, set_aside = _run_checks(_ON_TURN, TurnCase(turn, hold, tokens), ctx)
-    return Decision(
-        _strictest(enforced), ("ceiling",), _would(set_aside), hold_micros=hold, hold_tokens=tokens
-    )
+    return Decision(_strictest(enforced), _would(set_aside), hold_micros=hold, hold_tokens=tokens)
 
 
 def _capped(estimate: Usage | None, cap: int | None) -> Usage | None:

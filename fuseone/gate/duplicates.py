@@ -5,7 +5,6 @@ and those made under an idempotency key.
 """
 
 import json
-from collections.abc import Iterable, Iterator
 from typing import Any
 
 from fuseone.gate.requests import Local
@@ -32,14 +31,15 @@ def releases_of(
     state: RunState,
     facts: Facts,
     family_write_ms: int = 0,
-) -> Iterator[Earlier]:
+) -> list[Earlier]:
     """The releases in this one run that an equal call would repeat."""
     known = None if tool.repeat == "always" else facts.get(Identity, identity)
     if known is None or known.call is None:
-        return
+        return []
     others = facts.get(Releases, identity)
     calls = ((known.call, known.writes, 0), *(others.calls if others else ()))
     facts.prefetch(Question, (call for call, _, _ in calls))
+    found = []
     for call, writes, since_ms in calls:
         question = facts.need(Question, call)
         if tool.name == MEMORY_FIND.name:
@@ -51,7 +51,8 @@ def releases_of(
                 tool.repeat == "after_other_write" and other_write and question.outcome != "open"
             )
         if not may_repeat and question.outcome != "no_effect":
-            yield as_earlier(state.id, question, place)
+            found.append(as_earlier(state.id, question, place))
+    return found
 
 
 def needs_a_person(tool: Tool, earlier: Earlier) -> bool:
@@ -59,13 +60,11 @@ def needs_a_person(tool: Tool, earlier: Earlier) -> bool:
     return earlier.elsewhere or (earlier.outcome == "failed" and tool.when_failed == "ask")
 
 
-def most_binding(tool: Tool, releases: Iterable[Earlier]) -> Earlier | None:
+def most_binding(tool: Tool, releases: list[Earlier]) -> Earlier | None:
     """One that skips the call comes before one that asks, and a known result before a doubt."""
-    return min(
-        releases,
-        key=lambda each: (needs_a_person(tool, each), each.outcome != "done"),
-        default=None,
-    )
+    if not releases:
+        return None
+    return min(releases, key=lambda each: (needs_a_person(tool, each), each.outcome != "done"))
 
 
 def place_of(tool: Tool, arguments: Json, local: Local | None, digests: Digests) -> str | None:

@@ -100,7 +100,7 @@ class LimitResults(Struct, frozen=True):
     tightened: bool = False  # they are a later policy's than the run's own
 
 
-class CallCase(Struct):
+class CallCase(Struct, frozen=True):
     """A call, with what is worked out once because several checks need it."""
 
     call: Call
@@ -111,7 +111,7 @@ class CallCase(Struct):
     rules: RuleResults
     limits: LimitResults
     approval: Approval | None
-    counts: tuple[Count, ...] = ()  # one for each share, added once they have been read
+    counts: tuple[Count, ...] = ()  # one for each share, once they have been read
 
 
 class TurnCase(Struct, frozen=True):
@@ -151,7 +151,6 @@ class Check(Struct, frozen=True, kw_only=True):
 
 class Decision(Struct, frozen=True):
     finding: Finding  # the strictest
-    asking: tuple[str, ...] = ()  # every rule that asks for a person
     would: tuple[Would, ...] = ()
     matched: tuple[str, ...] = ()  # the authors' rules whose condition held
     effect: Effect | None = None
@@ -165,3 +164,8 @@ class Decision(Struct, frozen=True):
     tells: tuple[str, ...] = ()  # refs of what those who answered its approval told the model
     external: bool = False  # the tool, or the command that it was given, reads outside content
     counts: tuple[Count, ...] = ()
+
+    @property
+    def asking(self) -> tuple[str, ...]:
+        """Every rule that asks for a person about a call."""
+        return tuple(dict.fromkeys(each.rule for each in self.asks))

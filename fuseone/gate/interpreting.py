@@ -102,7 +102,7 @@ def release(
 
 def _is_alongside(run: Draft, tool: Tool, call: Call, place: str | None) -> bool:
     if not call.keyed:
-        return any(releases_of(tool, call.identity, place, run.state, run.facts))
+        return bool(releases_of(tool, call.identity, place, run.state, run.facts))
     # A thousand equal calls may each have a key, and one that is done says enough.
     known = run.facts.get(Identity, call.identity)
     last = run.facts.need(Question, known.call) if known and known.call else None

@@ -7,6 +7,8 @@ from fuseone.gate.findings import CallCase, Check, DecisionContext, Explained, F
 from fuseone.policy.model import MEMORY_FIND
 from fuseone.trail.parts import Earlier
 
+_USE_IT = "Use its result."
+
 
 def check_identity(case: CallCase, ctx: DecisionContext) -> Finding | None:
     call, tool, effect = case.call, case.tool, case.effect
@@ -36,6 +38,11 @@ def skip(earlier: Earlier, run: str) -> Finding:
     return Finding("skip", "identity", code, _because(earlier, run), earlier=earlier)
 
 
+def without_result(reason: str) -> str:
+    """The reason for a skip, for a caller who may not see the earlier call's agent."""
+    return reason.replace(_USE_IT, "Its result is another agent's.")
+
+
 def _because(earlier: Earlier, run: str) -> tuple[int, ...]:
     return (earlier.step,) if earlier.run == run else ()
 
@@ -55,9 +62,7 @@ CHECK = Check(
     on_call=check_identity,
     always_enforced=True,
     reasons={
-        "already_done": _with_earlier(
-            "This call to {tool} was already made{earlier}. Use its result."
-        ),
+        "already_done": _with_earlier("This call to {tool} was already made{earlier}. " + _USE_IT),
         "no_effect": _with_earlier(
             "This call failed with no effect{earlier}. Ask again under a new id."
         ),

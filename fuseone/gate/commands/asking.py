@@ -26,12 +26,11 @@ from fuseone.gate.commands.family import (
 )
 from fuseone.gate.commands.fingerprints import fingerprint
 from fuseone.gate.commands.stages import advance
-from fuseone.gate.decide import UNDECLARED_TOOL, decide_case, decide_turn, prepare_case
+from fuseone.gate.decide import UNDECLARED_TOOL, decide_case, decide_turn, prepare_case, shares_of
 from fuseone.gate.draft import Draft, World
 from fuseone.gate.duplicates import as_earlier
 from fuseone.gate.errors import ConflictError
 from fuseone.gate.findings import Call, CallCase, Decision, DecisionContext, Finding, Turn
-from fuseone.gate.limits import Share
 from fuseone.gate.quorum import is_restricted
 from fuseone.gate.records import needs_arguments
 from fuseone.gate.requests import AskCall, AskTurn, PromptBytes
@@ -62,26 +61,18 @@ class Prepared(Struct):
     """A call that can be decided once its limits' counts have been read."""
 
     id: str
-    asked: str | None  # the request's mark, where it held more than the call's identity
     call: Call
     ctx: DecisionContext
     case: CallCase | Finding
 
-    @property
-    def shares(self) -> tuple[Share, ...]:
-        return self.case.limits.shares if isinstance(self.case, CallCase) else ()
-
     def judge(self, counts: tuple[Count, ...]) -> "Judged":
-        if isinstance(self.case, CallCase):
-            self.case.counts = counts
-        return Judged(self.id, self.asked, self.call, self.ctx, decide_case(self.case, self.ctx))
+        return Judged(self.id, self.call, self.ctx, decide_case(self.case, self.ctx, counts))
 
 
 class Judged(Struct):
     """A call that is decided, and not yet sealed."""
 
     id: str
-    asked: str | None
     call: Call
     ctx: DecisionContext
     decision: Decision
@@ -89,7 +80,7 @@ class Judged(Struct):
 
 def ask_call(run: Draft, request: AskCall, world: World) -> Ruling:
     it = prepare_call(run, request, world)
-    judged = it if isinstance(it, Ruling) else it.judge(world.counts.read(it.shares))
+    judged = it if isinstance(it, Ruling) else it.judge(world.counts.read(shares_of(it.case)))
     return seal_call(run, request, judged, world)
 
 
@@ -109,7 +100,7 @@ def prepare_call(run: Draft, request: AskCall, world: World) -> Prepared | Rulin
         request.tool, tool, request.arguments, identity, estimate, world.key, request.local, asked
     )
     ctx = _context(run, world, name, earlier_outside(run, call, world), None)
-    return Prepared(id, asked, call, ctx, prepare_case(call, ctx))
+    return Prepared(id, call, ctx, prepare_case(call, ctx))
 
 
 def seal_call(run: Draft, request: AskCall, judged: Judged | Ruling, world: World) -> Ruling:
@@ -131,7 +122,7 @@ def seal_call(run: Draft, request: AskCall, judged: Judged | Ruling, world: Worl
         local=request.local and run.keep("local", Json.of(to_builtins(request.local))),
         identity=call.identity,
         key=world.key,
-        request=judged.asked,
+        request=call.request,
         estimate_micros=call.estimate_micros,
         subjects=run.keep_text("subjects", request.subjects),
         participant=request.participant,

@@ -7,9 +7,11 @@ import structlog
 from msgspec import Raw
 
 from fuseone.gate import requests
+from fuseone.gate.checks.identity import without_result
 from fuseone.gate.commands import asking, reporting
 from fuseone.gate.commands.asking import Ruling
 from fuseone.gate.commands.memory import MEMORY_TOOLS
+from fuseone.gate.decide import shares_of
 from fuseone.gate.describe import describe_ruling
 from fuseone.gate.draft import Draft, World, split_ref
 from fuseone.gate.views import DecisionView, HeartbeatView, RunView
@@ -43,6 +45,7 @@ async def decide(
 ) -> DecisionView:
     run = await visible_run(work, who, id)
     world = await world_for_deciding(work, who, run)
+    await yield_to_batch()
     if isinstance(request, requests.AskTurn):
         return await describe_decision(work, who, run, asking.ask_turn(run, request, world))
     if request.tool in MEMORY_TOOLS:
@@ -71,7 +74,10 @@ async def judge_call(
     prepared = asking.prepare_call(run, request, world)
     if isinstance(prepared, Ruling):
         return prepared
-    return prepared.judge(await work.counts(prepared.shares) if prepared.shares else ())
+    if shares := shares_of(prepared.case):
+        return prepared.judge(await work.counts(shares))
+    await yield_to_batch()
+    return prepared.judge(())
 
 
 async def _ask_with_key(
@@ -112,7 +118,7 @@ async def _hand_back(
     giver = await work.run(split_ref(ref)[0])
     if not (giver and who.sees_run(giver.state)):
         view.result_withheld = True
-        view.reason = view.reason.replace("Use its result.", "Its result is another agent's.")
+        view.reason = without_result(view.reason)
     elif (result := await read_content(work, ref)) is None:
         view.result_erased = True
     else:

@@ -13,6 +13,7 @@ from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.database import OUTAGES, TRUSTED_FOR_S, cut_off, outage
 
 MAX_BATCH = 256
+WHOLE_BATCH = 16  # up to this many are never held back
 
 # Another process got there first, and nothing of this statement was written.
 RACES = (
@@ -33,7 +34,7 @@ class Appender:
         self._writer: asyncio.Task[None] | None = None
         self._channel: Channel | None = None
         self._used_at = 0.0
-        self.is_crowded = False  # whether the last batch had more than one request
+        self._last_size = 0
 
     def submit(self, work: UnitOfWork) -> asyncio.Future[bool]:
         """True once the commit is durable; False, with nothing written, if it was stale.
@@ -57,7 +58,7 @@ class Appender:
     async def _write_all(self) -> None:
         while self._queue:
             batch = self._gather()
-            self.is_crowded = len(batch) > 1
+            self._last_size = len(batch)
             try:
                 await self._write(await self._connected(), batch)
             except Exception as error:
@@ -69,11 +70,16 @@ class Appender:
         self._writer = None
 
     def _gather(self) -> list[_Waiting]:
-        """Requests that read the same run go in different batches, so each sees the other."""
+        """Requests that read the same run go in different batches, so each sees the other.
+
+        Of the requests that are going round, half are taken. Postgres then writes one half while
+        this process decides the other, where they would otherwise wait for each other in turn.
+        """
+        most = min(max((len(self._queue) + self._last_size + 1) // 2, WHOLE_BATCH), MAX_BATCH)
         batch: list[_Waiting] = []
         later: list[_Waiting] = []
         runs: set[str] = set()
-        while self._queue and len(batch) < MAX_BATCH:
+        while self._queue and len(batch) < most:
             waiting = self._queue.popleft()
             if runs.isdisjoint(waiting[0].drafts):
                 runs.update(waiting[0].drafts)

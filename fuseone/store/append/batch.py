@@ -42,7 +42,8 @@ class _Batch:
 
     def __init__(self) -> None:
         self.lists = _Lists()
-        self.bulk = bytearray()
+        self.bulk: list[bytes] = []
+        self.size = 0
         self.tallies: dict[TallyKey, int] = {}
 
     def add(self, request: int, work: UnitOfWork) -> None:
@@ -64,13 +65,17 @@ class _Batch:
             self._add_rare(name, row)
 
     def _add_steps(self, id: str, draft: Draft) -> None:
+        rows, bulk, start = self.lists.steps, self.bulk, self.size
         for step in draft.steps:
-            self.lists.steps.append((id, step.seq, step.seal, len(self.bulk), len(step.body)))
-            self.bulk += step.body
+            size = len(step.body)
+            rows.append((id, step.seq, step.seal, start, size))
+            bulk.append(step.body)
+            start += size
             if notable := mirrors.notable(step):
                 self._add_rare("notable", notable)
             if step.data.kind in EVENTS:
                 self._add_rare("events", {"run_id": id, "seq": step.seq, "at": to_time(step.at_ms)})
+        self.size = start
 
     def _add_contents(self, id: str, draft: Draft, work: UnitOfWork) -> None:
         key, state = work.key_of(id), draft.state
@@ -80,8 +85,9 @@ class _Batch:
         for seq, field, plain in draft.contents:
             assert key, "a draft with no key keeps no content"
             sealed = key.encrypt(f"{id}.{seq}.{field}", plain)
-            self.lists.contents.append((id, seq, field, len(self.bulk), len(sealed)))
-            self.bulk += sealed
+            self.lists.contents.append((id, seq, field, self.size, len(sealed)))
+            self.bulk.append(sealed)
+            self.size += len(sealed)
 
     def _add_state(self, id: str, draft: Draft) -> None:
         state, encode, tallies = draft.state, mirrors.encode, self.tallies
@@ -119,4 +125,4 @@ def pack(works: Sequence[UnitOfWork]) -> tuple[bytes, bytes]:
     for request, work in enumerate(works):
         batch.add(request, work)
     batch.lists.amounts = [(*key, amount) for key, amount in batch.tallies.items() if amount]
-    return _encode(batch.lists), bytes(batch.bulk)
+    return _encode(batch.lists), b"".join(batch.bulk)

@@ -123,14 +123,14 @@ def _root(leaves: list[str]) -> bytes:
 
 def grow(tree: Frontier, leaves: Sequence[str]) -> list[tuple[int, int, bytes]]:
     """Append leaves, and return the rows of `subtrees` that they fill."""
-    rows = []
-    for entry in leaves:
-        filled = tree.add(entry.encode())
-        if not tree.size % STORED_WIDTH:
-            spans = ((tree.size - (1 << level), hashed) for level, hashed in enumerate(filled))
-            rows += [
-                (start, tree.size, h) for start, h in spans if tree.size - start >= STORED_WIDTH
-            ]
+    rows, entries, done = [], list(map(str.encode, leaves)), 0
+    for last in range((-tree.size - 1) % STORED_WIDTH, len(entries), STORED_WIDTH):
+        tree.extend(entries[done:last])  # only the leaf after these fills a subtree that is stored
+        for level, hashed in enumerate(tree.add(entries[last])):
+            if 1 << level >= STORED_WIDTH:
+                rows.append((tree.size - (1 << level), tree.size, hashed))
+        done = last + 1
+    tree.extend(entries[done:])
     return rows
 
 
