@@ -11,7 +11,7 @@ import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import psycopg
 
@@ -21,13 +21,27 @@ from tests.bench.filling import bench_installation
 from tests.bench.loads import HERE, GateLoad, ratios, spread, wrk
 from tests.support.servers import eventually, free_port
 
+PAGES_PER_S = 5
+HAPROXY = """
+defaults
+  mode http
+  timeout connect 1s
+  timeout client 60s
+  timeout server 60s
+listen gate
+  bind 127.0.0.1:{port}
+  http-reuse always
+  server one 127.0.0.1:{server}
+"""
+
 
 @contextmanager
-def running_opa(folder, level):
+def running_opa(folder):
+    """With its decision log, and without a further two lines for each request."""
     address = f"127.0.0.1:{free_port()}"
     command = ["opa", "run", "--server", "--skip-version-check", "--addr", address]
-    command += ["--set", "decision_logs.console=true", "--log-level", level, HERE / "gate.rego"]
-    log = folder / f"opa-{level}.log"
+    command += ["--set", "decision_logs.console=true", "--log-level", "error", HERE / "gate.rego"]
+    log = folder / "opa.log"
     with log.open("a") as file, subprocess.Popen(command, stdout=file, stderr=file) as opa:
         try:
             time.sleep(2)
@@ -37,6 +51,46 @@ def running_opa(folder, level):
             yield f"http://{address}"
         finally:
             opa.terminate()
+
+
+@contextmanager
+def running_haproxy(load):
+    port, settings = free_port(), load.installation.folder / "haproxy.cfg"
+    settings.write_text(HAPROXY.format(port=port, server=load.server.port))
+    with subprocess.Popen(["haproxy", "-q", "-db", "-f", settings]) as haproxy:
+        try:
+            time.sleep(0.5)
+            yield port
+        finally:
+            haproxy.terminate()
+
+
+def behind_a_balancer(load, rounds, seconds):
+    """Pages and decisions share HAProxy's connections to the worker."""
+    reader = {"authorization": f"Bearer {load.installation.token('reader', 'auditor')}"}
+
+    def load_page(port):
+        with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+            connection.request("GET", "/runs", headers=reader)
+            response = connection.getresponse()
+            assert response.status == 200 and b"run-" in response.read()
+
+    direct, balanced, pages = [], [], 0
+    with running_haproxy(load) as port, ThreadPoolExecutor(1) as pool:
+        load_page(port)
+        for _ in range(rounds):
+            direct.append(load.measure(64, seconds))
+            loading = pool.submit(load.measure, 64, seconds, f"http://127.0.0.1:{port}")
+            until = time.perf_counter() + seconds
+            while (began := time.perf_counter()) < until:
+                load_page(port)
+                pages += 1
+                time.sleep(max(began + 1 / PAGES_PER_S - time.perf_counter(), 0))
+            balanced.append(loading.result())
+    print(
+        f"Behind HAProxy with {pages / rounds / seconds:.1f} pages a second, against direct:"
+        f" {spread(ratios(balanced, direct, 'per_s'))}"
+    )
 
 
 def pgbench(installation, clients, seconds):
@@ -133,13 +187,12 @@ def flood(load, seconds):
     )
 
 
-def compare(load, opas, connections, rounds, seconds):
-    ours, peers = [], {name: [] for name in (*opas, "pgbench insert")}
+def compare(load, opa, connections, rounds, seconds):
+    ours, peers = [], {"OPA": [], "pgbench insert": []}
     for _ in range(rounds):
-        for name, url in opas.items():
-            peers[name].append(wrk(url, connections, seconds, what="opa"))
-        for log in load.installation.folder.glob("opa-*.log"):
-            os.truncate(log, 0)  # or its writing to disk would slow the commits that follow
+        peers["OPA"].append(wrk(opa, connections, seconds, what="opa"))
+        # Or its writing to disk would slow the commits that follow.
+        os.truncate(load.installation.folder / "opa.log", 0)
         ours.append(load.measure(connections, seconds))
         time.sleep(1)  # the log catches up on its own time, not on pgbench's
         peers["pgbench insert"].append(pgbench(load.installation, connections, seconds))
@@ -158,17 +211,13 @@ def main():
     parser.add_argument("--workers", default="1")
     options = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
-    with (
-        bench_installation() as installation,
-        running_opa(installation.folder, "info") as usual,
-        running_opa(installation.folder, "error") as quiet,
-    ):
-        opas = {"OPA": usual, "OPA with no request log": quiet}
+    with bench_installation() as installation, running_opa(installation.folder) as opa:
         assert installation.sql("SHOW fsync") == [("on",)]
         load = GateLoad(installation, "--workers", options.workers)
         print("Each figure is the median of the rounds, then the least and the greatest.")
-        compare(load, opas, 64, options.rounds, options.seconds)
-        compare(load, opas, 1, options.rounds, max(options.seconds // 2, 1))
+        compare(load, opa, 64, options.rounds, options.seconds)
+        compare(load, opa, 1, options.rounds, max(options.seconds // 2, 1))
+        behind_a_balancer(load, options.rounds, options.seconds)
         checkpoint_lag(load, 20)
         cycles(load)
         flood(load, 10)

@@ -36,10 +36,10 @@ class GateLoad:
         status = Path(f"/proc/{self.server.process.pid}/status").read_text()
         return int(status.partition("VmRSS:")[2].split()[0]) // 1024
 
-    def measure(self, connections, seconds):
+    def measure(self, connections, seconds, url=None):
         """Counts a call only if it was answered and its release is found in the trail."""
         heads = self.installation.sql("SELECT id, seq FROM runs WHERE id = ANY(%s)", self.ids)
-        figures = wrk(self.server.url, connections, seconds, self.token)
+        figures = wrk(url or self.server.url, connections, seconds, self.token)
         [(released,)] = self.installation.sql(
             "SELECT count(*) FROM unnest(%s::text[], %s::int[]) AS head (id, last), LATERAL"
             " (SELECT body FROM steps WHERE run_id = id AND seq > last OFFSET 0) AS step"
