@@ -20,7 +20,6 @@ from fuseone.gate.errors import UnavailableError
 from fuseone.service.access.authentication import refused
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
-from fuseone.service.process.batching import yield_to_batch
 from fuseone.trail.effort import UNLIMITED, TooHeavyError, allowance_us, spend_on_parsing
 
 Headers = Mapping[bytes, bytes]  # by their names in lower case
@@ -110,7 +109,7 @@ class Api:
             request = read_body(body, route.body)
             if not (route.commits or route.portable):
                 allowance_us.set(UNLIMITED)
-            await yield_to_batch()
+            await self.service.ledger.yield_to_batch()
             return await route.operation(self.service, who, *arguments, request)
         except TooHeavyError as error:
             needed_us = error.needed_us

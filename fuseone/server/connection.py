@@ -8,7 +8,6 @@ from uvicorn.protocols.http.flow_control import FlowControl
 
 from fuseone.api import fast
 from fuseone.client.listening import Awaited, WatchedProtocol
-from fuseone.service.process.batching import yield_to_batch
 
 # h11 takes as long over a chunk of one byte as over one of a thousand.
 MOST_LINES_AT_ONCE = 500
@@ -97,7 +96,7 @@ class Connection(WatchedProtocol):
     async def _answer(self, request: fast.FastRequest) -> None:
         try:
             head, body = await fast.respond(self._api, request)
-            await yield_to_batch()
+            await self._api.service.ledger.yield_to_batch()
         finally:
             self.tasks.discard(self._answering)
             self._answering, self.watch.answered = None, True

@@ -17,7 +17,6 @@ from fuseone.gate.draft import Draft, World, split_ref
 from fuseone.gate.views import DecisionView, HeartbeatView, RunView
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service, visible_run, world_of
-from fuseone.service.process.batching import yield_to_batch
 from fuseone.service.runs.budgets import shared_budgets
 from fuseone.service.runs.memory import answer_memory
 from fuseone.service.runs.subjects import index_subjects, inherit_subjects
@@ -45,7 +44,7 @@ async def decide(
 ) -> DecisionView:
     run = await visible_run(work, who, id)
     world = await world_for_deciding(work, who, run)
-    await yield_to_batch()
+    await work.ledger.yield_to_batch()
     if isinstance(request, requests.AskTurn):
         return await describe_decision(work, who, run, asking.ask_turn(run, request, world))
     if request.tool in MEMORY_TOOLS:
@@ -54,7 +53,7 @@ async def decide(
         ruling = await _ask_with_key(work, run, request, request.key, world)
     else:
         judged = await judge_call(work, run, request, world)
-        await yield_to_batch()
+        await work.ledger.yield_to_batch()
         ruling = asking.seal_call(run, request, judged, world)
     index_subjects(work, run, request.subjects)
     return await describe_decision(work, who, run, ruling)
@@ -76,7 +75,7 @@ async def judge_call(
         return prepared
     if shares := shares_of(prepared.case):
         return prepared.judge(await work.counts(shares))
-    await yield_to_batch()
+    await work.ledger.yield_to_batch()
     return prepared.judge(())
 
 

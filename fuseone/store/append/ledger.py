@@ -75,7 +75,6 @@ class Ledger(LedgerReader):
         super().__init__(database, keys)
         self.appender = Appender(database.url)
         self._loop = asyncio.get_running_loop()
-        self._lines: dict[str, deque[asyncio.Future[None]]] = {}  # those behind the one at work
         self._refresher = Loader[None, None](self._read_installation)
         # Requests that wait for locks may hold only some of the pool's connections.
         self._on_installation = asyncio.Lock()
@@ -103,20 +102,20 @@ class Ledger(LedgerReader):
         one run, or one family, take turns here, since all but one of them would be refused.
         """
         family, give_up_at = self._family_of(run), monotonic() + PATIENCE_S
-        if family in self._lines:
+        if family in self.lines:
             await self._wait_in_line(family)
         else:
-            self._lines[family] = deque()
+            self.lines[family] = deque()
         try:
             return await self._persist(_Request(actor, operation, True), give_up_at, False)
         finally:
             self._call_next(family)
 
     async def _wait_in_line(self, family: str) -> None:
-        if len(self._lines[family]) >= MAX_IN_LINE:
+        if len(self.lines[family]) >= MAX_IN_LINE:
             raise _too_busy()
         turn = self._loop.create_future()
-        self._lines[family].append(turn)
+        self.lines[family].append(turn)
         try:
             await turn
         except asyncio.CancelledError:
@@ -125,12 +124,12 @@ class Ledger(LedgerReader):
             raise
 
     def _call_next(self, family: str) -> None:
-        line = self._lines[family]
+        line = self.lines[family]
         while line:
             if not (turn := line.popleft()).cancelled():
                 turn.set_result(None)
                 return
-        del self._lines[family]
+        del self.lines[family]
 
     async def read(self, operation: Operation[T]) -> T:
         """Runs an operation that seals nothing, on what the database holds now."""

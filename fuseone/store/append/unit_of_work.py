@@ -1,10 +1,12 @@
 """One attempt at a request: the runs that it reads, and its drafts of them."""
 
-from collections import OrderedDict
-from collections.abc import Collection, Sequence
+from asyncio import Future
+from collections import OrderedDict, deque
+from collections.abc import Collection, Generator, Sequence
 from functools import partial
 from operator import attrgetter
 from time import time_ns
+from types import coroutine
 from typing import Any, LiteralString
 
 from msgspec import Struct
@@ -78,6 +80,14 @@ class LedgerReader:
         self.installation = RunState(INSTALLATION)
         self.epoch = 0  # the last step of that chain that can bear on a decision
         self.latest = NO_POLICY
+        # For each run or family that is being changed, the requests that wait behind that change.
+        self.lines: dict[str, deque[Future[None]]] = {}
+
+    @coroutine
+    def yield_to_batch(self) -> Generator[None, None, None]:
+        """Lets other requests come this far. A processor is quicker at code that it just ran."""
+        if len(self.lines) > 3:
+            yield
 
 
 class UnitOfWork:
