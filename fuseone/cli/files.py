@@ -1,4 +1,4 @@
-"""Writing a file whole or not at all."""
+"""Options that name a file, and writing one whole or not at all."""
 
 import os
 from collections.abc import Iterator
@@ -9,7 +9,11 @@ from typing import IO
 
 import click
 
+file_path = click.Path(dir_okay=False, path_type=Path)
 output_path = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
+output_option = click.option(
+    "-o", "--output", required=True, type=output_path, help="The file, or - for standard output."
+)
 
 
 @contextmanager
@@ -32,3 +36,8 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
             Path(draft.name).replace(path)
         finally:
             Path(draft.name).unlink(missing_ok=True)
+
+
+def say_written(path: Path) -> None:
+    if path.is_file():
+        click.echo(f"Wrote {path} ({path.stat().st_size:,} bytes).", err=True)

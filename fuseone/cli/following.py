@@ -18,8 +18,6 @@ from fuseone.follower.retrying import FollowerError, Retrying
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-file_path = click.Path(dir_okay=False, path_type=Path)
-
 _FLAGS = {
     "--accept-restore": "Go on after a restore that is on record.",
     "--from-now": "If no place is saved, skip the steps so far.",

@@ -11,6 +11,17 @@ import click
 _LISTS = ("--role", "--group", "--agent", "--model")
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
+from_option = click.option(
+    "--from", "from", metavar="DATE", help="The first day (UTC), or a time with its zone."
+)
+to_option = click.option(
+    "--to", metavar="DATE", help="The last day, included; or a time, left out."
+)
+note_option = click.option("--note", help="Why, for the record. The model never sees it.")
+tell_option = click.option(
+    "--tell", metavar="WORDS", help="Words for the model, such as what to do instead."
+)
+
 
 class ManyValues(click.Command):
     """Reads `--role a b` as `--role a --role b`, where the command's argument came first."""

@@ -12,6 +12,21 @@ from rich.text import Text
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON for scripts.")
 
 
+def listing_group(help: str | None) -> click.Group:
+    """Alone it runs its `list`, and `--json` may come before the subcommand."""
+
+    @click.group("command", help=help, invoke_without_command=True)
+    @json_option
+    @click.pass_context
+    def group(context: click.Context, as_json: bool) -> None:
+        if context.invoked_subcommand is None:
+            context.invoke(group.commands["list"], as_json=as_json)
+        else:
+            context.default_map = {context.invoked_subcommand: {"as_json": as_json}}
+
+    return group
+
+
 def print_json(value: object) -> None:
     click.echo(msgspec.json.format(msgspec.json.encode(value)))
 

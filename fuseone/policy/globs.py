@@ -45,10 +45,10 @@ def _fixed_characters(glob: str) -> int:
 def _may_declare(globs: Collection[str], pattern: str) -> list[str]:
     """The globs that could be the one to declare a name which matches the pattern."""
     least = max((_fixed_characters(g) for g in globs if fnmatchcase(pattern, g)), default=0)
-    return [g for g in globs if _fixed_characters(g) >= least and _may_overlap(g, pattern)]
+    return [g for g in globs if _fixed_characters(g) >= least and may_overlap(g, pattern)]
 
 
-def _may_overlap(one: str, other: str) -> bool:
+def may_overlap(one: str, other: str) -> bool:
     """False only where the fixed starts or ends of two globs show that no name matches both."""
     a, b = _WILD.split(one), _WILD.split(other)
     starts = a[0].startswith(b[0]) or b[0].startswith(a[0])

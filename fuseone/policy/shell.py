@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 MAX_COMMAND_LENGTH = 16_384
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
+CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
 _PIECE = re.compile(
     r"""(?P<gap>[ \t]++)
       | (?P<bare>[^\s'"\\;&|<>()$`]++)
@@ -28,7 +28,7 @@ class Word(NamedTuple):
 
 def split_command(line: str) -> tuple[Word, ...] | None:
     """None for a second command, a substitution, a variable, a redirection or a comment."""
-    if len(line) > MAX_COMMAND_LENGTH or _CONTROL.search(line):
+    if len(line) > MAX_COMMAND_LENGTH or CONTROL.search(line):
         return None
     line = line.strip(" \t\n")
     words: list[Word] = []

@@ -14,6 +14,7 @@ from blake3 import blake3
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
+from fuseone.store.locks import locked
 from fuseone.trail.acts import KeyUse
 from fuseone.trail.digests import Digests
 from fuseone.trail.signing import Signer
@@ -179,13 +180,9 @@ class Keys:
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
     """One writer at a time. What it did to the folder is durable when the block ends."""
-    directory = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(directory, fcntl.LOCK_EX)
+    with locked(folder, fcntl.LOCK_EX) as directory:
         yield
         os.fsync(directory)
-    finally:
-        os.close(directory)
 
 
 def _write(path: Path, held: Secrets) -> None:

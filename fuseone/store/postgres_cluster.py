@@ -14,6 +14,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from fuseone.store.locks import locked
+
 PORT = 5432
 SOCKET = f".s.PGSQL.{PORT}"
 
@@ -73,17 +75,6 @@ def postgres_binaries(major: int | None = None) -> Path | None:
 def _major(binaries: Path) -> int:
     said = subprocess.run([binaries / "postgres", "-V"], capture_output=True, text=True).stdout
     return int(found[0]) if (found := re.search(r"\d+", said)) else -1
-
-
-@contextmanager
-def locked(path: Path, mode: int) -> Iterator[int]:
-    """Hold a lock on a file or folder. The kernel frees it when its last holder dies."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, mode)
-        yield descriptor
-    finally:
-        os.close(descriptor)
 
 
 @dataclass(frozen=True)

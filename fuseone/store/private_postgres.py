@@ -19,12 +19,12 @@ from urllib.parse import quote
 import structlog
 from psycopg.pq import PGconn, Ping
 
+from fuseone.store.locks import locked
 from fuseone.store.postgres_cluster import (
     PORT,
     SOCKET,
     Cluster,
     PostgresError,
-    locked,
     postgres_binaries,
 )
 

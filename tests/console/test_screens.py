@@ -35,7 +35,7 @@ def test_every_kind_of_step_is_put_into_words(told):
             titles[step["kind"]] = title
 
     assert set(titles) == {
-        name for name, kind in KINDS.items() if kind.__module__ == kinds.__name__
+        name for name, kind in KINDS.items() if kind.__module__.startswith(kinds.__name__)
     }
     assert titles.items() >= {
         ("model_proposed", "The model proposed"),

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from fuseone.cli.existing import operate_existing, request_from
-from fuseone.cli.files import output_path, replacing
+from fuseone.cli.files import output_option, replacing
 from fuseone.cli.local import data_option
 from fuseone.service.callers import OPERATOR
 from fuseone.service.core import Service
@@ -20,7 +20,7 @@ from fuseone.verifier.report import count
 @click.command("access", help=__doc__)
 @click.option("--subject", required=True, help="The data subject, as runs were tagged with it.")
 @click.option("--reason", required=True, help="Why. It is kept, so name nobody.")
-@click.option("-o", "--output", required=True, type=output_path, help="The file, or - for stdout.")
+@output_option
 @data_option
 def command(output: Path, **fields: object) -> None:
     request = request_from(AccessRequest, **fields)

@@ -4,23 +4,11 @@ import json
 
 import click
 
-from fuseone.cli.output import json_option, print_facts, print_json, print_table
+from fuseone.cli.options import note_option, tell_option
+from fuseone.cli.output import json_option, listing_group, print_facts, print_json, print_table
 from fuseone.cli.remote import Document, get, post
 
-_note = click.option("--note", help="Why, for the record. The model never sees it.")
-_tell = click.option(
-    "--tell", metavar="WORDS", help="Words for the model, such as what to do instead."
-)
-
-
-@click.group(help=__doc__, invoke_without_command=True)
-@json_option
-@click.pass_context
-def command(context: click.Context, as_json: bool) -> None:
-    if context.invoked_subcommand is None:
-        context.invoke(list_, as_json=as_json)
-    else:
-        context.default_map = {context.invoked_subcommand: {"as_json": as_json}}
+command = listing_group(__doc__)
 
 
 @command.command("list")
@@ -121,8 +109,8 @@ def show(approval: str, reason: str | None, as_json: bool) -> None:
     default="call",
     help="`tool` covers this write tool in this run until its next outside read.",
 )
-@_note
-@_tell
+@note_option
+@tell_option
 @json_option
 def approve(approval: str, as_json: bool, **fields: object) -> None:
     """Approve this exact call, once. Short of its quorum, it stays pending."""
@@ -131,8 +119,8 @@ def approve(approval: str, as_json: bool, **fields: object) -> None:
 
 @command.command()
 @click.argument("approval")
-@_note
-@_tell
+@note_option
+@tell_option
 @json_option
 def refuse(approval: str, as_json: bool, **fields: object) -> None:
     """Refuse. The call is then blocked in its run."""

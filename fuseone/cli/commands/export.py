@@ -8,8 +8,9 @@ import click
 
 from fuseone.cli.evidence import CheckpointFile, progress_bar
 from fuseone.cli.existing import operate_existing, request_from
-from fuseone.cli.files import output_path, replacing
+from fuseone.cli.files import output_option, replacing, say_written
 from fuseone.cli.local import data_option, explained
+from fuseone.cli.options import from_option, to_option
 from fuseone.service.callers import OPERATOR
 from fuseone.service.core import Service
 from fuseone.service.evidence import exports
@@ -20,21 +21,13 @@ _DEFAULT_REASON = "fuseone export --content"
 
 @click.command("export")
 @click.option("--run", metavar="ID", help="One run.")
-@click.option(
-    "--from", "from", metavar="DATE", help="The first day (UTC), or a time with its zone."
-)
-@click.option("--to", metavar="DATE", help="The last day, included; or a time, left out.")
+@from_option
+@to_option
 @click.option("--content", is_flag=True, help="Include arguments, results and notes, in the clear.")
 @click.option("--reason", help="Why. It is kept with the export's step.")
 @click.option("--since", type=CheckpointFile(), help="Add a proof that the log extends this one.")
 @click.option("--csv", "as_csv", is_flag=True, help="Write the Gate's decisions as CSV instead.")
-@click.option(
-    "-o",
-    "--output",
-    required=True,
-    type=output_path,
-    help="The file to write, or - for standard output.",
-)
+@output_option
 @data_option
 def command(since: Checkpoint | None, as_csv: bool, output: Path, **fields: Any) -> None:
     """Write a run, a period or everything as a bundle that can be verified offline.
@@ -48,8 +41,7 @@ def command(since: Checkpoint | None, as_csv: bool, output: Path, **fields: Any)
     request = request_from(exports.NewExport, **fields, since=since and since.size)
     with explained(), replacing(output) as file:
         _write(file, request, as_csv)
-    if output.is_file():
-        click.echo(f"Wrote {output} ({output.stat().st_size:,} bytes).", err=True)
+    say_written(output)
 
 
 def _write(file: IO[bytes], request: exports.NewExport, as_csv: bool) -> None:

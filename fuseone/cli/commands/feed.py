@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from fuseone.cli.files import output_path
-from fuseone.cli.following import file_path, follower_flags, following
+from fuseone.cli.files import file_path, output_path
+from fuseone.cli.following import follower_flags, following
 from fuseone.follower.lines import append_to_file, write_to_stream
 
 

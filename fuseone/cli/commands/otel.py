@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from fuseone.cli.following import file_path, follower_flags, following
+from fuseone.cli.files import file_path
+from fuseone.cli.following import follower_flags, following
 from fuseone.follower.otlp import configured_receiver, export
 from fuseone.follower.spans import Tracer
 

@@ -11,27 +11,20 @@ import click
 
 from fuseone.cli.evidence import BROKEN, progress_bar
 from fuseone.cli.existing import operate_existing, request_from
-from fuseone.cli.files import output_path, replacing
+from fuseone.cli.files import output_option, output_path, replacing, say_written
 from fuseone.cli.local import data_option, explained
+from fuseone.cli.options import from_option, to_option
 from fuseone.service.callers import OPERATOR
 from fuseone.service.evidence.audit_report.making import write_report
 from fuseone.service.evidence.exports import NewReport
 
 
 @click.command("report")
-@click.option(
-    "--from", "from", metavar="DATE", help="The first day (UTC), or a time with its zone."
-)
-@click.option("--to", metavar="DATE", help="The last day, included; or a time, left out.")
+@from_option
+@to_option
 @click.option("--reason", help="Why. It is kept with the report's step.")
 @click.option("--bundle", type=output_path, help="Also keep the export that it is made from.")
-@click.option(
-    "-o",
-    "--output",
-    required=True,
-    type=output_path,
-    help="The file to write, or - for standard output.",
-)
+@output_option
 @data_option
 def command(output: Path, bundle: Path | None, **fields: Any) -> None:
     """Write a period's report for an auditor, as one printable HTML file.
@@ -54,8 +47,7 @@ def command(output: Path, bundle: Path | None, **fields: Any) -> None:
         if kept:
             export.seek(0)
             copyfileobj(export, kept)
-    if output.is_file():
-        click.echo(f"Wrote {output} ({output.stat().st_size:,} bytes).", err=True)
+    say_written(output)
     if not report.intact:
         click.echo("BROKEN: the period's records do not verify. The report says where.", err=True)
         sys.exit(BROKEN)

@@ -6,16 +6,20 @@ from typing import Any, TypeVar
 
 import click
 
-from fuseone.cli.output import json_option, plain, print_facts, print_json, print_table
+from fuseone.cli.options import note_option, tell_option
+from fuseone.cli.output import (
+    json_option,
+    listing_group,
+    plain,
+    print_facts,
+    print_json,
+    print_table,
+)
 from fuseone.cli.remote import Document, get, post
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _COUNTED = ("tokens", "turns", "calls", "steps")
-_note = click.option("--note", help="Why, for the record. The model never sees it.")
-_tell = click.option(
-    "--tell", metavar="WORDS", help="Words for the model, such as what to do instead."
-)
 
 
 def _ceiling_options(function: F) -> F:
@@ -32,14 +36,7 @@ def _ceilings(given: Document) -> Document | None:
     return {axis: total for axis, total in given.items() if total is not None} or None
 
 
-@click.group(help=__doc__, invoke_without_command=True)
-@json_option
-@click.pass_context
-def command(context: click.Context, as_json: bool) -> None:
-    if context.invoked_subcommand is None:
-        context.invoke(list_, as_json=as_json)
-    else:
-        context.default_map = {context.invoked_subcommand: {"as_json": as_json}}
+command = listing_group(__doc__)
 
 
 @command.command("list")
@@ -174,8 +171,8 @@ def _brief(data: Document) -> str:
 @command.command()
 @click.argument("run")
 @_ceiling_options
-@_note
-@_tell
+@note_option
+@tell_option
 @json_option
 def resume(run: str, note: str | None, tell: str | None, as_json: bool, **totals: object) -> None:
     """Let a parked run go on, with higher ceilings if it needs them."""
@@ -187,8 +184,8 @@ def resume(run: str, note: str | None, tell: str | None, as_json: bool, **totals
 @command.command()
 @click.argument("run")
 @_ceiling_options
-@_note
-@_tell
+@note_option
+@tell_option
 @json_option
 def retry(run: str, note: str | None, tell: str | None, as_json: bool, **totals: object) -> None:
     """Start a new attempt in a parked run, with its continuations counted afresh."""
@@ -220,7 +217,7 @@ def cancel(run: str, reason: str | None, as_json: bool) -> None:
 @click.argument("run")
 @click.argument("call")
 @click.argument("outcome", type=click.Choice(["happened", "did-not-happen"]))
-@_note
+@note_option
 @json_option
 def outcome(run: str, call: str, outcome: str, note: str | None, as_json: bool) -> None:
     """Record what really became of a call whose outcome is unknown."""

@@ -9,13 +9,13 @@ from typing import BinaryIO
 import click
 
 from fuseone.cli.evidence import BROKEN, CheckpointFile, KeyText, checking, progress_bar
+from fuseone.cli.files import file_path
 from fuseone.cli.output import json_option, plain, print_json
 from fuseone.verifier.bundle import verify_bundle
 from fuseone.verifier.notes import WITNESS_KEY, Checkpoint, VerifierKey
 from fuseone.verifier.report import CannotCheckError, Report, count
 
 _FOLDER = click.Path(file_okay=False)
-_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command("verify")
@@ -23,7 +23,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--key", "keys", type=KeyText(), multiple=True, help="The log's verifier key.")
 @click.option("--since", type=CheckpointFile(), help="A checkpoint that the log must extend.")
 @click.option("--witness", type=KeyText(WITNESS_KEY), help="A key that must have cosigned it.")
-@click.option("--keep", type=_FILE, help="If all is intact, save the checkpoint to this file.")
+@click.option("--keep", type=file_path, help="If all is intact, save the checkpoint to this file.")
 @click.option("--data", type=_FOLDER, help="The folder of the keys and the private Postgres.")
 @json_option
 def command(

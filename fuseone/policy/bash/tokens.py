@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fuseone.policy.bash.words import ANY_WORDS, ONE_VALUE, Word, expand, is_assignment, quoted
-from fuseone.policy.shell import MAX_COMMAND_LENGTH
+from fuseone.policy.shell import CONTROL, MAX_COMMAND_LENGTH
 
 MAX_TOKENS = 200  # commands and operators
 MAX_WORDS = 1000
@@ -24,7 +24,7 @@ _UNSUPPORTED = frozenset(
     ("for", "while", "until", "do", "done", "case", "esac", "select", "function", "coproc", "[[")
 )
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
+
 _BLANKS = re.compile(r"(?:[ \t]++(?:\\\n)*+)*+(?:#[^\n]*+)?")
 _OPERATOR = re.compile(r"&&|\|\||\|&|;;|;&|\(\(|[;&|()\n]")
 # Input goes only to descriptor 0, which is never copied: through /dev/stdout, a file that was
@@ -72,7 +72,7 @@ Token = Simple | str
 def tokenize(line: str) -> list[Token]:
     if len(line) > MAX_COMMAND_LENGTH:
         raise UnreadableError((0, len(line)), too_long=True)
-    if control := _CONTROL.search(line):
+    if control := CONTROL.search(line):
         raise UnreadableError(control.span())
     return _Scanner(line).tokens(0)
 

@@ -4,11 +4,12 @@ import fcntl
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from fuseone import shipped
 from fuseone.gate.errors import ConflictError
+from fuseone.store import locks
 
 
 def is_writable(folder: Path) -> bool:
@@ -22,15 +23,12 @@ def is_writable(folder: Path) -> bool:
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Keeps two saves apart, from any process. The lock leaves no file behind."""
-    handle = os.open(folder, os.O_RDONLY)
-    try:
+    with ExitStack() as held:
         try:
-            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            held.enter_context(locks.locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB))
         except BlockingIOError:
             raise ConflictError("pack_busy", "Someone else is saving. Try again.") from None
         yield
-    finally:
-        os.close(handle)
 
 
 @contextmanager
