@@ -9,11 +9,13 @@ from tests.support.servers import REPOSITORY
 
 AXE = REPOSITORY / ".tools/node_modules/axe-core/axe.min.js"
 PHONE = {"viewport": {"width": 390, "height": 844}, "has_touch": True}
+# The first is the same engine without the browser's own windows, and starts much faster.
+_PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser")
 
 
 @contextmanager
 def chromium():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    program = next(filter(None, map(shutil.which, _PROGRAMS)), None)
     assert program, "the console's tests need chromium on PATH"
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program)
