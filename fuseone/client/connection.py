@@ -52,7 +52,7 @@ class Connection:
         self.url = gate_url(url)
         self.timeout_s = timeout_s
         self._token = _checked(os.environ.get("FUSEONE_TOKEN", "") if token is None else token)
-        self._address, self._authority, self._prefix = _parts(self.url)
+        self._address, self._authority, self._prefix = url_parts(self.url)
         self.takes_batches = True  # until the Gate says that it has no such route
         self._idle: list[tuple[int, Link]] = []
 
@@ -177,7 +177,8 @@ def _checked(token: str) -> str:
     return token
 
 
-def _parts(url: str) -> tuple[Address, str, str]:
+def url_parts(url: str) -> tuple[Address, str, str]:
+    """Where to connect, the Host header, and what goes before each path."""
     plain = re.fullmatch("[!-~]+", url) and "@" not in url
     if plain and (parts := re.fullmatch(_URL, url)) and int(parts[4] or 0) < 2**16:
         secure, host = bool(parts[1]), parts[3].strip("[]").lower()

@@ -22,7 +22,7 @@ class Response:
     """Filled in by the parser's callbacks."""
 
     def __init__(self) -> None:
-        self.status = 0
+        self.status = self._size = 0
         self.headers: dict[bytes, bytes] = {}
         self.body = bytearray()
         self.complete = self.reusable = False
@@ -39,12 +39,22 @@ class Response:
 
     def on_message_complete(self) -> None:
         self.complete = self.status >= 200
-        self.reusable = self.parser.should_keep_alive()
+        self.reusable = self.complete and self.parser.should_keep_alive()
 
-    @property
-    def ends_at_close(self) -> bool:
-        framed = self.headers.keys() & {b"content-length", b"transfer-encoding"}
-        return self.status >= 200 and not framed
+    def feed(self, chunk: bytes) -> None:
+        """An empty chunk is the end of the connection. Every failure is an OSError."""
+        self._size += len(chunk)
+        if self._size > _MAX_ANSWER_BYTES:
+            raise OSError("its answer is too large")
+        try:
+            self.parser.feed_data(chunk)
+        except (HttpParserError, HttpParserUpgrade):
+            self.reusable = False
+            raise OSError("its answer is not HTTP") from None
+        if not chunk:
+            if self.status < 200 or self.headers.keys() & {b"content-length", b"transfer-encoding"}:
+                raise OSError("it closed the connection")
+            self.complete = True
 
 
 class Link:
@@ -66,20 +76,10 @@ class Link:
             self._socket.sendall(request)
         except (BrokenPipeError, ConnectionResetError):  # a refusal may precede the end
             pass
-        response, size = Response(), 0
-        while not response.complete and size <= _MAX_ANSWER_BYTES:
+        response = Response()
+        while not response.complete:
             self._socket.settimeout(_left(deadline))
-            if not (chunk := self._socket.recv(2**16)):
-                break
-            size += len(chunk)
-            try:
-                response.parser.feed_data(chunk)
-            except (HttpParserError, HttpParserUpgrade):
-                raise OSError("its answer is not HTTP") from None
-        if size > _MAX_ANSWER_BYTES:
-            raise OSError("its answer is too large")
-        if not (response.complete or response.ends_at_close):
-            raise OSError("it closed the connection")
+            response.feed(self._socket.recv(2**16))
         return response
 
     def close(self) -> None:

@@ -24,6 +24,7 @@ from fuseone.gateway.documents import MAX_BYTES, SHAPE_ERRORS, Document, decode
 from fuseone.gateway.downstream import Downstream, InterruptedTurnError
 from fuseone.gateway.exchange import Exchange
 from fuseone.gateway.gate import Gate
+from fuseone.gateway.links import Links
 from fuseone.gateway.problems import GatewayError, ProviderError
 from fuseone.gateway.settings import Settings
 from fuseone.gateway.upstream import Upstream, read_whole
@@ -47,6 +48,7 @@ _PASSED_THROUGH = re.compile(
 class Gateway:
     def __init__(self, settings: Settings, session: aiohttp.ClientSession) -> None:
         self._settings, self._session = settings, session
+        self.links = Links(settings.gate_url)
         self.unfinished: set[asyncio.Task[None]] = set()
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
@@ -76,7 +78,7 @@ class Gateway:
             )
         upstream = Upstream(self._session, settings, api.provider, request)
         traceparent = request.headers.get("traceparent", "")
-        gate = Gate(self._session, settings.gate_url, upstream.token, traceparent)
+        gate = Gate(self.links, upstream.token, traceparent)
         if not gated:
             return await self._pass_through(request, api, gate, upstream, client)
         body = _document(await _read_body(request))
@@ -203,6 +205,7 @@ async def serving(settings: Settings, listener: socket.socket) -> AsyncIterator[
             await runner.cleanup()
             if gateway.unfinished:
                 await asyncio.wait(gateway.unfinished, timeout=4)
+            gateway.links.close()
 
 
 async def serve(settings: Settings, listener: socket.socket) -> None:

@@ -4,10 +4,9 @@ import asyncio
 import logging
 import re
 
-import aiohttp
-
 from fuseone.gateway import problems
 from fuseone.gateway.documents import Document, decode, encode
+from fuseone.gateway.links import Links
 from fuseone.gateway.problems import GatewayError
 
 log = logging.getLogger("fuseone.gateway")
@@ -15,8 +14,6 @@ log = logging.getLogger("fuseone.gateway")
 TIMEOUT_S = 15
 LONG_POLL_S = 20
 _PAUSES_S = (0.0, 0.1, 0.3, 0.8)
-_TIMEOUT = aiohttp.ClientTimeout(total=TIMEOUT_S)
-_LONG_TIMEOUT = aiohttp.ClientTimeout(total=TIMEOUT_S + LONG_POLL_S)
 _TRACEPARENT = re.compile("[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 _PASSED_ON = (problems.UNAUTHENTICATED, problems.STOPPED, problems.TOO_LARGE, problems.RATE_LIMITED)
 
@@ -24,38 +21,28 @@ _PASSED_ON = (problems.UNAUTHENTICATED, problems.STOPPED, problems.TOO_LARGE, pr
 class Gate:
     """The Gate, as one token's holder."""
 
-    def __init__(
-        self, session: aiohttp.ClientSession, url: str, token: str, traceparent: str = ""
-    ) -> None:
-        self._session, self._url = session, url
-        self._headers = {"authorization": f"Bearer {token}", "content-type": "application/json"}
+    def __init__(self, links: Links, token: str, traceparent: str = "") -> None:
+        self._links = links
+        self._headers = f"Authorization: Bearer {token}\r\nContent-Type: application/json\r\n"
         if _TRACEPARENT.fullmatch(traceparent):
-            self._headers["traceparent"] = traceparent
+            self._headers += f"traceparent: {traceparent}\r\n"
 
     async def get(self, path: str) -> Document:
-        return await self._send("GET", path, None, _LONG_TIMEOUT)
+        return await self._send("GET", path, b"", TIMEOUT_S + LONG_POLL_S)
 
     async def post(self, path: str, body: Document) -> Document:
-        return await self._send("POST", path, encode(body), _TIMEOUT)
+        return await self._send("POST", path, encode(body), TIMEOUT_S)
 
-    async def _send(
-        self, method: str, path: str, body: bytes | None, timeout: aiohttp.ClientTimeout
-    ) -> Document:
+    async def _send(self, method: str, path: str, body: bytes, timeout_s: float) -> Document:
         status, answer = 0, None
         for pause_s in (*_PAUSES_S, None):
             try:
-                async with self._session.request(
-                    method,
-                    self._url + path,
-                    data=body,
-                    headers=self._headers,
-                    timeout=timeout,
-                    allow_redirects=False,
-                ) as response:
-                    status, answer = response.status, decode(await response.read())
+                async with asyncio.timeout(timeout_s):
+                    response = await self._links.exchange(method, path, self._headers, body)
+                status, answer = response.status, decode(bytes(response.body))
             except TimeoutError:
                 break
-            except (aiohttp.ClientError, ValueError):
+            except (OSError, ValueError):
                 status, answer = 0, None
             if isinstance(answer, dict) and status == 200:
                 return answer
