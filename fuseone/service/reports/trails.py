@@ -179,24 +179,32 @@ async def find_content(service: Service, who: Caller, ref: str) -> tuple[Entry, 
 async def steps_at(service: Service, who: Caller, places: Iterable[Link]) -> dict[Link, Step]:
     """Leaves out those that are damaged, and those of runs that the caller may not see."""
     rows = await step_queries.steps_at(service.reports, who, [(p.run, p.step) for p in places])
-    checked = await read_places(service, [(row.run, row.seq) for row in rows])
+    return await _sound_steps(service, [Link(row.run, row.seq) for row in rows])
+
+
+async def _sound_steps(service: Service, places: Iterable[Link]) -> dict[Link, Step]:
+    checked = await read_places(service, [(place.run, place.step) for place in places])
     return {Link(*place): step for place, each in checked.items() if (step := each.read())}
 
 
 async def trace_taints(
     service: Service, who: Caller, runs: Iterable[Draft]
 ) -> dict[str, list[Step]]:
-    """For each tainted run, the steps from its taint back to the first outside read."""
+    """For each tainted run, the steps from its taint back to the first outside read.
+
+    The caller may see `runs`. A path ends where it leaves those that it may see.
+    """
     heads = {
         run.state.id: Link(run.state.id, run.state.tainted_by)
         for run in runs
         if run.state.tainted_by
     }
     paths: dict[str, list[Step]] = {id: [] for id in heads}
-    for _ in range(MOST_HOPS):
+    for hop in range(MOST_HOPS):
         if not heads:
             break
-        found = await steps_at(service, who, heads.values())
+        places = heads.values()
+        found = await (steps_at(service, who, places) if hop else _sound_steps(service, places))
         reached = {id: found[head] for id, head in heads.items() if head in found}
         heads = {}
         for id, step in reached.items():

@@ -49,7 +49,8 @@ def _names_of(principals: Iterable[str]) -> ClauseElement:
 
 
 async def names_of(source: Source, principals: Iterable[str]) -> dict[str, str]:
-    return dict(await _names_of(source, principals))
+    ids = list(principals)
+    return dict(await _names_of(source, ids)) if ids else {}
 
 
 async def principal_names(source: Source, ids: Iterable[str]) -> dict[str, str]:

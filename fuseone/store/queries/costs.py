@@ -45,6 +45,11 @@ def _as_tallies(commits: Any) -> Any:
     return pick(*named).select_from(commits.join(entries, true()))
 
 
+def all_tallies() -> Any:
+    """With the commits that are not yet in the sums, so that a call shows as soon as it is made."""
+    return union_all(pick(TallyRow), _as_tallies(pick(TallyOutboxRow).subquery())).subquery()
+
+
 def _summed(tallies: Any) -> Any:
     key = [tallies.c[name] for name in _KEY]
     return pick(*key, func.sum(tallies.c.amount).label("amount")).group_by(*key).order_by(*key)
@@ -64,8 +69,7 @@ def merge_tallies() -> ClauseElement:
 
 @query(DailySum)
 def daily_sums(who: Viewer, agent: str | None, first: date, last: date) -> ClauseElement:
-    """Commits that are not yet in the sums count too, so a call shows as soon as it is settled."""
-    counted = union_all(pick(TallyRow), _as_tallies(pick(TallyOutboxRow).subquery())).subquery()
+    counted = all_tallies()
     summed = _summed(counted).where(
         counted.c.day.between(first, last),
         among(counted.c.kind, ["model", "tool"]),

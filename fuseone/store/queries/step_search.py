@@ -9,18 +9,19 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import ClauseElement
-from sqlmodel import and_, col, exists, func, or_, select
+from sqlalchemy import ClauseElement, literal
+from sqlmodel import and_, col, func, or_, select
 
 from fuseone.store.database import Source
 from fuseone.store.queries.compiled import as_tuple, query
+from fuseone.store.queries.costs import all_tallies
 from fuseone.store.queries.sql import among, pick, unnest
 from fuseone.store.queries.steps import Place
 from fuseone.store.tables import RunRow, StepRow
 from fuseone.trail.seal import from_datetime, to_time
 
 _TEXT = func.encode(StepRow.body, "escape")
-_AT = func.substring(_TEXT, '"at":"([^"]*)"').collate("C")
+_AT = func.substr(StepRow.body, func.pg_catalog.position(StepRow.body, b'","at":"') + 8, 24)
 _OF_THE_RUN = col(StepRow.run_id) == RunRow.id
 
 
@@ -32,12 +33,13 @@ class Stopped(NamedTuple):
 class StepFilter(NamedTuple):
     """One step must match all that is given."""
 
-    verdict: Any  # these three as a step's bytes hold them
-    rule: Any
-    tool: Any
+    verdict: str | None
     pattern: str | None  # of a decision
-    since: Any  # these two as a step writes a time
-    until: Any
+    verdict_text: bytes | None  # this and the next four as a step's bytes hold them
+    rule_text: bytes | None
+    tool_text: bytes | None
+    since: bytes | None
+    until: bytes | None
     started_before: datetime | None
 
 
@@ -62,25 +64,35 @@ def step_filter(
 ) -> StepFilter:
     named = {"verdict": verdict, "rule": rule, "tool": tool}
     texts = [name and f'"{key}":"{name}"'.encode() for key, name in named.items()]
-    times = [at and to_time(from_datetime(at)) for at in (since, until)]
+    times = [at and to_time(from_datetime(at)).encode() for at in (since, until)]
     pattern = verdict and _decision_pattern(verdict, rule, tool)
-    return StepFilter._make([*texts, pattern, *times, until])
+    return StepFilter._make([verdict, pattern, *texts, *times, until])
 
 
 def has_step(step: StepFilter) -> Any:
-    """A condition on runs."""
-    where = [_OF_THE_RUN, *(_holds(text) for text in (step.verdict, step.rule, step.tool) if text)]
+    """A condition on runs. What is cheap to rule out comes first, since the rest reads steps."""
+    texts = (step.verdict_text, step.rule_text, step.tool_text)
+    where = [_OF_THE_RUN, *(_holds(text) for text in texts if text)]
     possible = []
-    if step.pattern:
+    if step.verdict:
         where.append(_TEXT.regexp_match(step.pattern))
+        possible.append(_met_a_rule_that_gave(step.verdict))
     if step.until:
         where.append(step.until > _AT)
         possible.append(col(RunRow.started_at) < step.started_before)
     if step.since:
-        where.append(late := step.since <= _AT)
-        possible.append(exists().where(_OF_THE_RUN, col(StepRow.seq) == RunRow.seq, late))
+        where.append(step.since <= _AT)
+        last_at = select(_AT).where(_OF_THE_RUN, col(StepRow.seq) == RunRow.seq)
+        possible.append(last_at.correlate(RunRow).scalar_subquery() >= step.since)
     # OFFSET keeps it a lookup for each run, so that the newest runs are read first.
     return and_(*possible, select(StepRow.seq).where(*where).correlate(RunRow).offset(0).exists())
+
+
+def _met_a_rule_that_gave(verdict: str) -> Any:
+    counted = all_tallies().c
+    tags = pick(literal("rule:").concat(counted.name)).distinct()
+    tags = tags.where(counted.kind == "rule", counted.measure == verdict)
+    return col(RunRow.tags).bool_op("&&")(func.array(tags.scalar_subquery()).collate("default"))
 
 
 @query(as_tuple)
