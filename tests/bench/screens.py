@@ -28,6 +28,8 @@ CROWDS = {
     "unmatched-list": (UNMATCHED, "", READERS),
     "feed": ("/v1/feed?limit=10000", "", READERS),
     "export": ("/v1/exports", "{}", 1),
+    "report": ("/v1/exports/report", "{}", 1),
+    "replay": ("/policies/questions", "", 1),
     "search": ("/v1/content/search", '{"value":"kim@example.org"}', 1),
 }
 
@@ -86,7 +88,7 @@ def crowd_the_gate(load, names, seconds):
     print(f"The Gate beside {READERS} readers who ask again as soon as they are answered")
     for name in names:
         path, body, people = CROWDS[name]
-        if not body:
+        if path.startswith(("/cost", "/runs", "/approvals")):  # which compiles its templates
             Reader(load.server, tokens[0]).load_ms(path)
         alone = load.measure(64, seconds), load.measure(1, seconds)
         command = ["wrk", "-t1", f"-c{READERS}", "-d1h", "--timeout", "60s"]

@@ -8,7 +8,7 @@ from fuseone.api.responses import download
 from fuseone.api.route import get, post
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
-from fuseone.service.evidence import auditing, exports, log
+from fuseone.service.evidence import exports, log, verification
 from fuseone.service.evidence.audit_report.making import CONTENT_TYPE, make_report
 
 
@@ -47,7 +47,11 @@ ROUTES = [
         log.prove_inclusion,
         "Prove that a head of the run is in the log.",
     ),
-    get("/v1/runs/{run}/verification", auditing.verify_run, "Have the service verify one run."),
+    get(
+        "/v1/runs/{run}/verification",
+        verification.verify_one_run,
+        "Have the service verify one run.",
+    ),
     post(
         "/v1/exports",
         export,

@@ -1,8 +1,9 @@
 """What was spent, and on what."""
 
-from collections import Counter, defaultdict
-from datetime import UTC, date, datetime, timedelta
+from collections import Counter
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from itertools import chain
 from typing import Any
 
 from litestar import Response
@@ -17,6 +18,7 @@ from fuseone.console.visit import Visit
 from fuseone.gate.errors import InvalidError
 from fuseone.service.reports import costs, spreadsheets
 from fuseone.service.reports.listing import remarks_on
+from fuseone.store.pacing import in_slices
 from fuseone.trail.money import to_decimal
 
 USUAL_DAYS = 30
@@ -50,11 +52,11 @@ async def cost_page(visit: Visit) -> Response[str]:
     }
     try:
         period = _period(visit)
-        sums = await costs.daily_sums(service, who, period)
+        spending = await costs.spending(service, who, period)
     except InvalidError as error:
         return visit.page("cost.html", error.status, asked=asked, error=error.detail, **frame)
-    totals = {split: costs.totals_by(sums, split) for split in costs.SPLITS}
-    by_agent = _by_day(sums, "agent").values()
+    totals = {split: spending.totals(split) for split in costs.SPLITS}
+    by_agent = spending.by_day["agent"].values()
     most_expensive = await costs.most_expensive_runs(service, who, period)
     frame |= await remarks_on(service, most_expensive)
     return visit.page(
@@ -67,7 +69,7 @@ async def cost_page(visit: Visit) -> Response[str]:
         tokens=lambda used: sum(used[kind] for kind in costs.TOKEN_KINDS),
         days={day: sum(spent[day] for spent in by_agent) for day in period.days},
         chart=charts.stacked(
-            {day: f"{day:%b} {day.day}" for day in period.days}, _by_day(sums, by), money
+            {day: f"{day:%b} {day.day}" for day in period.days}, spending.by_day[by], money
         ),
         most_expensive=most_expensive,
         budgets=await costs.budgets_today(service, who),
@@ -76,18 +78,10 @@ async def cost_page(visit: Visit) -> Response[str]:
     )
 
 
-def _by_day(sums: list[costs.DailySum], by: costs.Split) -> dict[str, Counter[date]]:
-    series: defaultdict[str, Counter[date]] = defaultdict(Counter)
-    for each in sums:
-        if name := each.under(by):
-            series[name][each.day] += each.measures.get("cost_micros", 0)
-    return series
-
-
 @screen("/cost.csv")
 async def cost_csv(visit: Visit) -> Response[Any]:
     period, currency = _period(visit), visit.service.ledger.installation.currency
-    rows = [
+    rows = (
         (
             *(each.day, each.agent, each.kind, each.name),
             *(each.measures.get(measure, 0) for measure in _COUNTS),
@@ -96,10 +90,11 @@ async def cost_csv(visit: Visit) -> Response[Any]:
             *(each.measures.get(measure, 0) for measure in _MORE_COUNTS),
         )
         for each in await costs.daily_sums(visit.service, visit.who, period)
-    ]
+    )
     headings = ("day", "agent", "kind", "name", *_COUNTS, "currency", *_AMOUNTS, *_MORE_COUNTS)
     name = f"cost-{period.first}-to-{period.last}.csv"
-    return download(spreadsheets.csv_rows([headings, *rows]), name, spreadsheets.CONTENT_TYPE)
+    lines = await in_slices(spreadsheets.csv_rows([row]) for row in chain([headings], rows))
+    return download(b"".join(lines), name, spreadsheets.CONTENT_TYPE)
 
 
 HANDLERS = [cost_page, cost_csv]

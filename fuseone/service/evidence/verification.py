@@ -11,13 +11,15 @@ from fuseone.gate.errors import ProblemError, UnavailableError
 from fuseone.service.access.tokens import names_of
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
-from fuseone.service.evidence.auditing import verify_everything
-from fuseone.service.process.subprocesses import VERIFYING
+from fuseone.service.evidence.auditing import RunCheck, verify_everything, verify_run
+from fuseone.service.evidence.log import require_visible
+from fuseone.service.process.subprocesses import SCANNING, VERIFYING
 from fuseone.store.keys import KeysError
 from fuseone.store.queries import evidence
 from fuseone.verifier.report import CannotCheckError, Report
 
 BEAT_S = 5
+MOST_STEPS_IN_WORKER = 200
 FAULTS_SHOWN = 100
 
 _tasks: set[asyncio.Task[None]] = set()  # the event loop holds them only weakly
@@ -74,3 +76,10 @@ async def last_verification(service: Service, who: Caller) -> Verification | Non
     name = (await names_of(service, {row.started_by}))[row.started_by]
     found = msgspec.convert(row.report, Report | None)
     return Verification(name, row.started_at, row.seen_at, under_way, found, row.failure)
+
+
+async def verify_one_run(service: Service, who: Caller, run: str) -> RunCheck:
+    """Refolding a long run would hold up the Gate, so that is left to a helper process."""
+    if await require_visible(service, who, run) <= MOST_STEPS_IN_WORKER:
+        return await verify_run(service, who, run)
+    return await SCANNING.operate(service, verify_run, who, run)

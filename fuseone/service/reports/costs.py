@@ -15,6 +15,7 @@ from fuseone.service.core import Service
 from fuseone.service.reports.listing import RunLine, describe_line
 from fuseone.service.reports.market import market_rate
 from fuseone.store.append.lookups import budgets_used
+from fuseone.store.pacing import in_slices
 from fuseone.store.queries import costs
 from fuseone.store.queries.costs import DailySum as DailySum
 from fuseone.trail.acts import INSTALLATION
@@ -75,13 +76,29 @@ async def daily_sums(service: Service, who: Caller, period: Period) -> list[Dail
     return await costs.daily_sums(service.reports, who, period.agent, period.first, period.last)
 
 
-def totals_by(sums: list[DailySum], by: Split) -> dict[str, Counter[str]]:
-    """Each one's measures, the most expensive first."""
-    totals: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for each in sums:
-        if name := each.under(by):
-            totals[name].update(each.measures)
-    return dict(sorted(totals.items(), key=lambda pair: (-pair[1]["cost_micros"], pair[0])))
+class Spending:
+    """By agent, model and tool: each one's measures, and its cost on each day."""
+
+    def __init__(self) -> None:
+        self._totals = {by: defaultdict[str, Counter[str]](Counter) for by in SPLITS}
+        self.by_day = {by: defaultdict[str, Counter[date]](Counter) for by in SPLITS}
+
+    def add(self, each: DailySum) -> None:
+        names: dict[Split, str] = {"agent": each.agent, each.kind: each.name}
+        for by, name in names.items():
+            self.by_day[by][name][each.day] += each.measures.get("cost_micros", 0)
+            self._totals[by][name].update(each.measures)
+
+    def totals(self, by: Split) -> dict[str, Counter[str]]:
+        """The most expensive first."""
+        pairs = self._totals[by].items()
+        return dict(sorted(pairs, key=lambda pair: (-pair[1]["cost_micros"], pair[0])))
+
+
+async def spending(service: Service, who: Caller, period: Period) -> Spending:
+    spent = Spending()
+    await in_slices(map(spent.add, await daily_sums(service, who, period)))
+    return spent
 
 
 async def most_expensive_runs(service: Service, who: Caller, period: Period) -> list[RunLine]:

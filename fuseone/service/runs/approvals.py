@@ -20,7 +20,6 @@ from fuseone.service.runs.lifecycle import require_approver
 from fuseone.service.runs.reading import Wait
 from fuseone.service.runs.reviewing import add_outside
 from fuseone.store.append.unit_of_work import UnitOfWork
-from fuseone.store.pacing import pause
 from fuseone.store.policies import PolicyCache
 from fuseone.store.queries.facts import decided_approvals, pending_approvals, read_facts
 from fuseone.store.queries.steps import At
@@ -28,7 +27,7 @@ from fuseone.trail.seal import to_time
 
 MOST_PAGES_SEARCHED = 10
 MOST_COUNTED = 10_000
-VIEWS_A_SLICE = 50
+AT_ONCE = 100  # describing more would hold up the Gate
 
 
 class ApprovalFilter(Request):
@@ -104,12 +103,15 @@ async def list_approvals(service: Service, who: Caller, query: ApprovalFilter) -
     for _ in range(MOST_PAGES_SEARCHED):
         after = At(*_split(page.next)) if page.next else None
         rows = await find(service.reports, who, query.run, query.agent, after, query.limit + 1)
-        views = await describe_approvals(service, rows[: query.limit])
+        views: list[ApprovalView] = []
+        for start in range(0, min(len(rows), query.limit), AT_ONCE):
+            views += await describe_approvals(service, rows[: query.limit][start : start + AT_ONCE])
         page.next = views[-1].id if len(rows) > query.limit else None
         page.approvals = [v for v in views if query.status in ("pending", "decided", v.status)]
         if page.approvals or page.next is None:
             break
-    await _complete(service, who, page.approvals)
+    for start in range(0, len(page.approvals), AT_ONCE):
+        await _complete(service, who, page.approvals[start : start + AT_ONCE])
     return page
 
 
@@ -138,12 +140,10 @@ async def describe_approvals(
         (run, approval.call) for (run, _), (approval, _) in zip(places, approvals, strict=True)
     ]
     questions = await read_facts(service.reports, Question, calls)
-    views = []
-    for (approval, state), (question, _) in zip(approvals, questions, strict=True):
-        views.append(await _view(service.ledger.policies, approval, question, state))
-        if len(views) % VIEWS_A_SLICE == 0:
-            await pause()
-    return views
+    return [
+        await _view(service.ledger.policies, approval, question, state)
+        for (approval, state), (question, _) in zip(approvals, questions, strict=True)
+    ]
 
 
 async def _change(

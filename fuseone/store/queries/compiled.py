@@ -22,6 +22,7 @@ from sqlalchemy import ClauseElement
 from sqlmodel import SQLModel
 
 from fuseone.store.database import Source
+from fuseone.store.pacing import in_slices
 from fuseone.store.queries.sql import Parameter, instance, render
 
 T = TypeVar("T")
@@ -64,7 +65,7 @@ def query(
                 **{name: _shape(f"p_{name}", each, values) for name, each in named.items()},
             )
             found = await source.fetch(sql, constants | values)
-            return found if row is as_tuple else list(map(make, found))
+            return found if row is as_tuple else await in_slices(map(make, found))
 
         run.__doc__ = build.__doc__
         return run

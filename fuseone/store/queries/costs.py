@@ -25,10 +25,6 @@ class DailySum(NamedTuple):
     name: str
     measures: dict[str, int]
 
-    def under(self, by: str) -> str | None:
-        """The agent, model or tool that it counts towards, if any."""
-        return self.agent if by == "agent" else self.name if by == self.kind else None
-
 
 class Firings(NamedTuple):
     rule: str

@@ -11,7 +11,6 @@ from fuseone.gate.describe import IDLE_AFTER_MS
 from fuseone.gate.state import Question, RunState
 from fuseone.store.database import Source
 from fuseone.store.mirrors import decode_state
-from fuseone.store.pacing import in_slices
 from fuseone.store.queries.compiled import query
 from fuseone.store.queries.facts import is_kind
 from fuseone.store.queries.sql import among, every, first, pick, rows
@@ -145,11 +144,10 @@ async def find_runs(source: Source, who: Viewer, search: RunSearch, limit: int) 
     step, period = None, (search.happened_since, search.happened_until)
     if search.verdict or any(period):
         step = step_filter(search.verdict, search.rule, search.tool, *period)
-    found = await _find_runs(source, who, search, step, Clock.at(datetime.now(UTC)), limit)
-    return await in_slices(map(decode_state, found))
+    return await _find_runs(source, who, search, step, Clock.at(datetime.now(UTC)), limit)
 
 
-@query(bytes)
+@query(decode_state)
 def _find_runs(
     who: Viewer, search: RunSearch, step: StepFilter | None, clock: Clock, limit: int
 ) -> ClauseElement:
