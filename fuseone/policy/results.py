@@ -1,5 +1,6 @@
 """Finding things in a tool's result, which may be JSON inside a string or an MCP text block."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -8,6 +9,8 @@ import msgspec
 from fuseone.trail.values import LENIENT, Json
 
 _MCP_RESULT = frozenset({"content", "structuredContent", "isError", "resultType", "_meta"})
+_INNER_LIST = re.compile(rb"\[(?<!:\[)(?<!: \[)")  # any bracket that does not open a member's value
+_Members = dict[str, msgspec.Raw]
 
 
 def unwrapped(result: Any, member: str | None = None) -> list[Any]:
@@ -101,16 +104,20 @@ class Items:
 
 
 def _plain_list(text: bytes | msgspec.Raw, path: Sequence[str]) -> list[Any] | None:
-    """None unless the path leads through objects to a list of objects, with nothing to unwrap."""
+    """None unless the path leads through objects to a flat list, with nothing to unwrap."""
     if "*" in path:
         return None
     try:
         for member in path:
-            text = msgspec.json.decode(text, type=dict[str, msgspec.Raw])[member]
-        objects = msgspec.json.decode(text, type=list[_Object])
-        if not path and "text" in [each.type for each in objects]:
-            return None
-        return msgspec.json.decode(text, type=list[msgspec.Raw])
+            text = msgspec.json.decode(text, type=_Members)[member]
+        items = msgspec.json.decode(text, type=list[msgspec.Raw])
+        # Text blocks all have a `type`. Mostly neither they nor inner lists are possible.
+        typed = items and not path and "type" in msgspec.json.decode(items[0], type=_Members)
+        if typed or _INNER_LIST.search(bytes(text).lstrip(), 1):
+            objects = msgspec.json.decode(text, type=list[_Object])
+            if not path and "text" in [each.type for each in objects]:
+                return None
+        return items
     except (KeyError, msgspec.DecodeError, RecursionError):
         return None
 

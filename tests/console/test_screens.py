@@ -74,7 +74,7 @@ def test_every_link_of_a_run_leads_somewhere(told):
         ("eventful-2", ["Predecessor eventful", "Mend the cause"]),
         ("triage-5", ["The policy has no rate for this model", "Cost says which rate is missing"]),
         ("courier-77", ["Did this call happen? book_courier, released at step 4, passed its"]),
-        ("thrifty-1", ["0.02 EUR spent, 4.98 EUR remaining"]),
+        ("thrifty-1", ["0.018 EUR spent, 4.982 EUR remaining"]),
         (
             "invoices-q4",
             [

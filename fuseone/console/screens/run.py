@@ -19,9 +19,8 @@ from fuseone.gate.draft import Draft
 from fuseone.gate.errors import NotFoundError
 from fuseone.service.access.tokens import names_of
 from fuseone.service.erasure.holds import holds_on
-from fuseone.service.evidence.auditing import verify_run
 from fuseone.service.evidence.log import require_visible
-from fuseone.service.process.subprocesses import SCANNING
+from fuseone.service.evidence.verification import QUICKLY_VERIFIED_STEPS, verify_one_run
 from fuseone.service.reports import trails
 from fuseone.service.reports.listing import remarks_on
 from fuseone.service.runs.approvals import describe_approvals
@@ -30,7 +29,6 @@ from fuseone.service.runs.reviewing import add_outside
 STEPS_A_PAGE = 200
 MOST_CARDS = 5
 UNCHANGED_FOR_S = 15  # a hold, damage or a child's spend changes the page without adding a step
-QUICKLY_VERIFIED_STEPS = 1000  # a longer run is verified on request, and in another process
 
 
 class Here(NamedTuple):
@@ -147,11 +145,7 @@ async def step_bytes(visit: Visit, id: str, seq: int) -> Response[Any]:
 
 @screen("/runs/{id:str}/seals")
 async def seals(visit: Visit, id: str) -> Response[str]:
-    service, who = visit.service, visit.who
-    if await require_visible(service, who, id) <= QUICKLY_VERIFIED_STEPS:
-        check = await verify_run(service, who, id)
-    else:
-        check = await SCANNING.operate(service, verify_run, who, id)
+    check = await verify_one_run(visit.service, visit.who, id)
     return visit.page("runs/seals.html", id=id, check=check)
 
 

@@ -19,7 +19,7 @@ from fuseone.store.queries import evidence
 from fuseone.verifier.report import CannotCheckError, Report
 
 BEAT_S = 5
-MOST_STEPS_IN_WORKER = 200
+QUICKLY_VERIFIED_STEPS = 1000
 FAULTS_SHOWN = 100
 
 _tasks: set[asyncio.Task[None]] = set()  # the event loop holds them only weakly
@@ -80,6 +80,6 @@ async def last_verification(service: Service, who: Caller) -> Verification | Non
 
 async def verify_one_run(service: Service, who: Caller, run: str) -> RunCheck:
     """Refolding a long run would hold up the Gate, so that is left to a helper process."""
-    if await require_visible(service, who, run) <= MOST_STEPS_IN_WORKER:
+    if await require_visible(service, who, run) <= QUICKLY_VERIFIED_STEPS:
         return await verify_run(service, who, run)
     return await SCANNING.operate(service, verify_run, who, run)

@@ -14,6 +14,7 @@ from fuseone.store.audit.subjects import Subjects
 from fuseone.store.database import Connection
 from fuseone.store.keys import Keys
 from fuseone.store.log.walking import EVERY_RUN, SOME_RUNS, Items, pages, steps_query
+from fuseone.store.pacing import pause
 from fuseone.trail.acts import INSTALLATION
 from fuseone.trail.seal import Step, read_step
 from fuseone.verifier.chain import Body, Chain, Heads
@@ -22,6 +23,7 @@ from fuseone.verifier.history import note_restore
 from fuseone.verifier.policies import Policies
 from fuseone.verifier.report import Check, Fault, Report
 
+_STEPS_A_SLICE = 100
 _RUN_ROW = ", ".join(micros(name) if name.endswith("_at") else name for name in RUN_COLUMNS)
 _TABLES = {
     # A head that waits in the outbox counts, so that the newest steps are checked too.
@@ -107,6 +109,8 @@ class _Run:
             for row in page:
                 if body := self._chain.add(row[2], row[3].hex()):
                     await self._follow(body, row)
+                if row[1] % _STEPS_A_SLICE == 0:
+                    await pause()
             self._walk.report.steps += len(page)
             self._walk.progress(self._walk.report.steps)
         if not (self._chain.seq or self._rows["heads"]):
