@@ -20,6 +20,7 @@ from fuseone.gate.errors import UnavailableError
 from fuseone.service.access.authentication import refused
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
+from fuseone.service.readiness import schema_too_new
 from fuseone.trail.effort import UNLIMITED, TooHeavyError, allowance_us, spend_on_parsing
 
 Headers = Mapping[bytes, bytes]  # by their names in lower case
@@ -73,6 +74,8 @@ class Api:
         if self._in_flight >= MAX_IN_FLIGHT:
             raise UnavailableError("overloaded", "The service is at capacity. Try again.")
         counted = route.method == "POST"  # long polls have a limit of their own
+        if counted and service.readiness.is_outdated:
+            raise schema_too_new()
         self._in_flight += counted
         try:
             who = await authenticate(service, headers, commits=route.commits)
@@ -96,6 +99,10 @@ class Api:
                     return await self._with_small_body(route, who, arguments, b"".join(chunks))
                 needed_us = size // WORST_BYTES_PER_US
                 return await in_helper(service, who, route, arguments, chunks, needed_us)
+        except UnavailableError as error:
+            if route.commits:
+                service.readiness.note(error)
+            raise
         finally:
             self._in_flight -= counted
 

@@ -12,6 +12,8 @@ from msgspec import json
 
 from fuseone.gate.errors import ProblemError
 from fuseone.service.process.logs import log_crash
+from fuseone.service.readiness import keys_unavailable
+from fuseone.store.keys import KeysError
 
 _HEADERS = {
     401: {"www-authenticate": "Bearer"},
@@ -24,6 +26,8 @@ def as_problem(error: Exception) -> ProblemError:
     """An unexpected error is logged, and its message, which may quote content, goes nowhere."""
     if isinstance(error, ProblemError):
         return error
+    if isinstance(error, KeysError):  # its message has a path, which only the log may show
+        return keys_unavailable()
     log_crash("request_failed", error)
     return ProblemError("internal_error", "The service failed. Its log says where.")
 

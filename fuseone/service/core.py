@@ -13,6 +13,7 @@ from fuseone.service.access.authentication import Authenticator, confirm
 from fuseone.service.callers import Caller, Role
 from fuseone.service.process.meter import Meter
 from fuseone.service.process.sharing import SharedReads
+from fuseone.service.readiness import Readiness
 from fuseone.service.runs.watcher import Watcher
 from fuseone.service.settings import Settings
 from fuseone.store.append.ledger import Ledger
@@ -37,6 +38,7 @@ class Service:
         self.reports = reports  # for lists, screens and exports, which thus cannot starve the Gate
         self.keys = keys
         self.ledger = Ledger(database, keys)
+        self.readiness = Readiness(self.ledger)
         self.authenticator = Authenticator(self.ledger)
         self.watcher = Watcher(database)
         self.pacer = Pacer()

@@ -32,8 +32,25 @@ _OPTIONS: dict[str, Any] = {
     "tcp_user_timeout": SILENCE_LIMIT_S * 1000,
 }
 
-# A standby that a failover left us on answers, but takes no writes.
-OUTAGES = (psycopg.OperationalError, psycopg.InterfaceError, psycopg.errors.ReadOnlySqlTransaction)
+# A database that answers, but takes no writes: the error, its code, and what it says.
+_REFUSING: dict[type[Exception], tuple[str, str]] = {
+    psycopg.errors.DiskFull: ("database_full", "The database's disk is full."),
+    psycopg.errors.ReadOnlySqlTransaction: (
+        "database_read_only",
+        "The database is read-only, or is a standby.",
+    ),
+    psycopg.errors.InsufficientPrivilege: (
+        "database_denied",
+        "The service's database role lacks a right that `fuseone migrate --grant` gives.",
+    ),
+}
+REFUSALS = frozenset(code for code, _ in _REFUSING.values())
+OUTAGES = (
+    psycopg.OperationalError,
+    psycopg.InterfaceError,
+    psycopg.errors.InternalError_,  # which a file system's rarer errors become
+    *_REFUSING,
+)
 
 
 class Source(Protocol):
@@ -42,10 +59,10 @@ class Source(Protocol):
     async def fetch(self, query: LiteralString, parameters: Parameters = ()) -> list[TupleRow]: ...
 
 
-def outage() -> UnavailableError:
-    return UnavailableError(
-        "database_unavailable", "The database did not answer. Send the same request again."
-    )
+def outage(cause: Exception | None = None) -> UnavailableError:
+    silent = ("database_unavailable", "The database did not answer.")
+    code, detail = _REFUSING.get(type(cause), silent) if cause else silent
+    return UnavailableError(code, f"{detail} Send the same request again.")
 
 
 async def connect(url: str) -> Connection:
@@ -71,9 +88,9 @@ async def _configure(connection: Connection) -> None:
 
 
 @contextmanager
-def cut_off_if_silent(connection: Connection) -> Iterator[None]:
+def cut_off_if_silent(connection: Connection, limit_s: float = 0) -> Iterator[None]:
     """A server that hangs ignores a cancel request too, so the socket is shut instead."""
-    timer = asyncio.get_running_loop().call_later(SILENCE_LIMIT_S, cut_off, connection)
+    timer = asyncio.get_running_loop().call_later(limit_s or SILENCE_LIMIT_S, cut_off, connection)
     try:
         yield
     finally:
@@ -136,7 +153,9 @@ class Database:
             self._answered_at = monotonic()
         except OUTAGES as error:
             self._answered_at = 0
-            raise outage() from error
+            if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
+                await self._pool.drain()  # a new session may reach the primary, or may write
+            raise outage(error) from error
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Connection]:

@@ -1,9 +1,12 @@
 """Bringing a database's schema up to this release's."""
 
 import time
+from functools import cache
 from pathlib import Path
 
 import psycopg
+
+from fuseone.store.database import Source
 
 _FOLDER = Path(__file__).with_name("migrations")
 _MIGRATION_LOCK = 0x46555345  # any number that all replicas agree on
@@ -23,10 +26,20 @@ class SchemaError(Exception):
     pass
 
 
+@cache
+def _known() -> list[str]:
+    """A revision's file is named `NUMBER_words.py`, and each follows the one before."""
+    return sorted(path.name.partition("_")[0] for path in _FOLDER.glob("versions/[0-9]*.py"))
+
+
+async def is_from_a_later_release(database: Source) -> bool:
+    rows = await database.fetch("SELECT version_num FROM alembic_version")
+    return any(revision not in _known() for (revision,) in rows)
+
+
 def migrate(url: str) -> bool:
     """Returns whether anything was done. A schema that is current needs no rights to change it."""
-    # A revision's file is named `NUMBER_words.py`, and each follows the one before.
-    known = sorted(path.name.partition("_")[0] for path in _FOLDER.glob("versions/[0-9]*.py"))
+    known = _known()
     with psycopg.connect(url, connect_timeout=10) as connection:
         found = _revision(connection)
         if found and found not in known:

@@ -25,7 +25,7 @@ async def alive(service: Service, who: None) -> Probe:
 async def ready(service: Service, who: None) -> Probe:
     if service.watcher.draining:
         raise UnavailableError("draining", "This replica is stopping.")
-    await service.ledger.refresh()
+    await service.readiness.require()
     return Probe("ready")
 
 
@@ -39,7 +39,7 @@ async def get_openapi(service: Service, who: Caller) -> object:
 
 ROUTES = [
     get("/healthz", alive, "Whether the process answers.", public=True),
-    get("/readyz", ready, "Whether it can reach its database.", public=True),
+    get("/readyz", ready, "Whether it could commit a decision now.", public=True),
     get("/v1/health", health.get_health, "What open runs wait for.", lane="urgent"),
     get(
         "/metrics",

@@ -20,6 +20,6 @@ def long_read() -> Iterator[None]:
     try:
         yield
     except OUTAGES as error:
-        raise outage() from error
+        raise outage(error) from error
     finally:
         _turns.release()

@@ -25,6 +25,7 @@ from fuseone.service.core import Service, open_service
 from fuseone.service.process.logs import configure_logs, log_crash
 from fuseone.service.process.orphans import stop_with_parent
 from fuseone.service.settings import Settings
+from fuseone.store.keys import KeysError
 from fuseone.trail.effort import TooHeavyError
 
 T = TypeVar("T")
@@ -198,7 +199,7 @@ async def _outcome(job: Callable[..., object], arguments: tuple[object, ...]) ->
     try:
         outcome = job(*arguments)
         return await outcome if isawaitable(outcome) else outcome
-    except (ProblemError, PackError, TooHeavyError) as error:
+    except (ProblemError, PackError, KeysError, TooHeavyError) as error:
         return error
     except Exception as error:
         log_crash("work_failed", error)

@@ -66,7 +66,7 @@ class Appender:
                 # Those in the queue would only wait for the same failure in turn.
                 failed, self._queue = [*batch, *self._queue], deque()
                 for _, done in failed:
-                    settle(done, outage() if isinstance(error, OUTAGES) else error)
+                    settle(done, outage(error) if isinstance(error, OUTAGES) else error)
         self._writer = None
 
     def _gather(self) -> list[_Waiting]:
