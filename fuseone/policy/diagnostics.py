@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -46,6 +47,11 @@ def errors_in(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
 
 def nearest(name: str, options: Iterable[str], what: str = "key") -> str:
     """A hint that names the closest option, or else lists the options."""
+    return _nearest(name, tuple(options), what)
+
+
+@lru_cache(maxsize=1024)  # aliases may repeat one mistake thousands of times
+def _nearest(name: str, options: tuple[str, ...], what: str) -> str:
     by_fold = {option.casefold(): option for option in options}
     if close := get_close_matches(name[:200].casefold(), by_fold, n=1):
         return f"the closest {what} is {by_fold[close[0]]!r}"

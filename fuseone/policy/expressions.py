@@ -8,6 +8,7 @@ Everything here is given text that CEL has already parsed.
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -57,6 +58,7 @@ class FunctionCall(NamedTuple):
         return None if text is None else Token(text, words[0].offset)
 
 
+@lru_cache(maxsize=16)  # each check of a condition reads them, and none changes them
 def tokens(source: str) -> list[Token]:
     found = (Token(match[0], match.start()) for match in _TOKEN.finditer(source))
     return [token for token in found if not token.text.startswith("//")]

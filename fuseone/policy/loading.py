@@ -13,7 +13,7 @@ from fuseone.policy.diagnostics import UNDECLARED, Diagnostic, PackError, errors
 from fuseone.policy.lints import lint
 from fuseone.policy.model import Policy
 from fuseone.policy.nodes import Node
-from fuseone.policy.parsing import parse
+from fuseone.policy.parsing import Aliased, parse
 from fuseone.shipped import POLICIES
 
 __all__ = [
@@ -165,7 +165,8 @@ def _compile(sources: Mapping[str, str], problems: list[Diagnostic]) -> tuple[Po
         hint = "a pack is the *.yaml files directly in one folder; `fuseone policy init` makes one"
         problems.append(Diagnostic(".", 1, 1, "the pack has no policy files", hint))
         return None
-    parsed = [parse(name, text, problems) for name, text in files.items()]
+    aliased = Aliased()
+    parsed = [parse(name, text, problems, aliased) for name, text in files.items()]
     root = Node(next(iter(files)), 1, 1, {}, problems)
     for documents in parsed:
         for document in documents or ():

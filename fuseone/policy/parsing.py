@@ -1,8 +1,8 @@
 """YAML text to nodes, within limits of nesting and of what aliases may expand to."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError
@@ -13,6 +13,9 @@ from fuseone.policy.nodes import Node
 
 MAX_NESTING = 64
 MAX_VALUES = 500_000
+MAX_ALIASED_CHARACTERS = 4 * 2**20
+
+_PATTERN_CHARACTERS = 400  # what a schema's `pattern` counts as, since each copy is compiled
 
 _QUOTE = "put quotes around a value that starts with ! & * @ % or holds `: `"
 _STRAYS = {"\t": "indent with spaces, not tabs", "`": "remove the Markdown fence, or add quotes"}
@@ -22,10 +25,21 @@ class _RefusedError(Exception):
     """The problem is already reported, and the rest of the file cannot be read."""
 
 
-def parse(file: str, text: str, problems: list[Diagnostic]) -> list[Node] | None:
+@dataclass
+class Aliased:
+    """What aliases have added to some files. They share it, or more files would be a way round."""
+
+    most_characters: int = MAX_ALIASED_CHARACTERS
+    values: int = 0
+    characters: int = 0
+
+
+def parse(
+    file: str, text: str, problems: list[Diagnostic], aliased: Aliased | None = None
+) -> list[Node] | None:
     """The file's documents, or None where it is not YAML."""
     try:
-        return _Composer(file, text, problems).documents()
+        return _Composer(file, text, problems, aliased or Aliased()).documents()
     except MarkedYAMLError as problem:
         mark = problem.problem_mark or problem.context_mark
         began = problem.context_mark
@@ -47,12 +61,20 @@ def parse(file: str, text: str, problems: list[Diagnostic]) -> list[Node] | None
     return None
 
 
+class _Anchor(NamedTuple):
+    node: Node
+    values: int
+    characters: int
+    height: int
+
+
 class _Composer:
-    def __init__(self, file: str, text: str, problems: list[Diagnostic]) -> None:
-        self.file, self.text, self.problems = file, text, problems
+    def __init__(self, file: str, text: str, problems: list[Diagnostic], aliased: Aliased) -> None:
+        self.file, self.text, self.problems, self.aliased = file, text, problems, aliased
         self.events: Iterator[Any] = YAML(typ="safe", pure=True).parse(text)
-        self.anchors: dict[str, tuple[Node, int, int]] = {}  # node, its values, its height
+        self.anchors: dict[str, _Anchor] = {}
         self.values = 0
+        self.characters = 0
         self.deepest = 0
 
     def documents(self) -> list[Node]:
@@ -70,9 +92,11 @@ class _Composer:
         if event.tag is not None:
             raise self._refusal(node, f"YAML reads {quoted(str(event.tag))} as a tag", _QUOTE)
         values, deepest, self.deepest = self.values, self.deepest, 0
+        characters = self.characters
         self._spend(node, 1, depth)
         if isinstance(event, events.ScalarEvent):
             node.value = event.value
+            self.characters += _PATTERN_CHARACTERS if event.value == "pattern" else len(event.value)
             node.written = (
                 self.text[mark.index : event.end_mark.index] if event.style else event.value
             )
@@ -81,7 +105,8 @@ class _Composer:
         else:
             node.value = _mapping(self._children(depth))
         if event.anchor:
-            self.anchors[event.anchor] = node, self.values - values, self.deepest - depth
+            size = (self.values - values, self.characters - characters, self.deepest - depth)
+            self.anchors[event.anchor] = _Anchor(node, *size)
         self.deepest = max(deepest, self.deepest)
         return node
 
@@ -93,8 +118,16 @@ class _Composer:
         if anchor not in self.anchors:
             message = f"YAML reads {quoted('*' + anchor)} as an alias, and it has no anchor"
             raise self._refusal(here, message, "put quotes around a glob that starts with *")
-        node, values, height = self.anchors[anchor]
+        node, values, characters, height = self.anchors[anchor]
         self._spend(here, values, depth + height)
+        self.characters += characters
+        aliased = self.aliased
+        aliased.values += values
+        aliased.characters += characters
+        if aliased.values > MAX_VALUES or aliased.characters > aliased.most_characters:
+            most = f"{aliased.most_characters // 2**20} MiB of text or {MAX_VALUES} values"
+            message = f"the pack's aliases repeat more than {most}"
+            raise self._refusal(here, message, "use fewer aliases of what is long")
         copy = replace(node)
         copy.key = copy
         return copy

@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping
 from itertools import accumulate
 from typing import Any
+from weakref import WeakValueDictionary
 
 from cel_expr_python import cel  # type: ignore[import-untyped]
 from cel_expr_python.ext import ext_optional, ext_strings  # type: ignore[import-untyped]
@@ -81,6 +82,10 @@ class Program:
         return self._rewritten[in_chunks]
 
 
+# Aliases, and the versions of a pack, repeat a condition. Each is compiled and kept once.
+_in_use = WeakValueDictionary[tuple[str, int], Program]()
+
+
 def compile_program(
     node: Node, environment: cel.Env, hint_for: Callable[[str], str]
 ) -> Program | None:
@@ -91,6 +96,8 @@ def compile_program(
     if len(source) > MAX_LENGTH:
         node.error(f"a condition has at most {MAX_LENGTH} characters", "split it into rules")
         return None
+    if program := _in_use.get((source, id(environment))):
+        return program
     words = expressions.tokens(source)
     try:
         environment.compile(source, disable_check=True)
@@ -106,7 +113,8 @@ def compile_program(
     written, words = words, expressions.with_json_numbers(words)
     rewritten = " ".join(word.text for word in words)
     try:
-        return Program(written, environment.compile(rewritten), environment)
+        program = Program(written, environment.compile(rewritten), environment)
+        return _in_use.setdefault((source, id(environment)), program)
     except RuntimeError as problem:
         for offset, message in _problems(problem, rewritten):
             node.at(_written_at(words, offset)).error(*_explained(message, hint_for))

@@ -23,6 +23,7 @@ from jsonschema_rs import (
     ValidatorMap,
 )
 
+from fuseone.policy.projection import flattened
 from fuseone.trail.effort import allowance_us, spend
 
 MAX_STEPS = 250_000  # for one call; a step is about a microsecond
@@ -150,6 +151,7 @@ class Schema:
         _compile(schema)  # as its author wrote it, for the errors
         self.arguments = frozenset(schema.get("properties", ()))
         self._required: list[str] = schema.get("required", [])
+        self.size = len(flattened(schema))
         parts = list(_subschemas(schema))
         self._branches = any(not _BRANCHING.isdisjoint(part) for part in parts)
         self._key_patterns = _key_patterns(parts)

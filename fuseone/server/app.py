@@ -2,6 +2,7 @@
 
 import gc
 import signal
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from types import FrameType
@@ -89,6 +90,8 @@ async def _lifespan(app: Litestar) -> AsyncIterator[None]:
         _drain_on_signal(service)
         # What is loaded by now lives as long as the process, and need never be scanned again.
         gc.freeze()
+        # The event loop waits this long for the interpreter whenever a thread compiles a policy.
+        sys.setswitchinterval(0.0005)
         gc.set_threshold(20_000, 20, 20)
         yield
 

@@ -45,7 +45,7 @@ _REFUSING: dict[type[Exception], tuple[str, str]] = {
     ),
 }
 REFUSALS = frozenset(code for code, _ in _REFUSING.values())
-OUTAGES = (
+OUTAGES: tuple[type[Exception], ...] = (
     psycopg.OperationalError,
     psycopg.InterfaceError,
     psycopg.errors.InternalError_,  # which a file system's rarer errors become

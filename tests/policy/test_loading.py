@@ -7,6 +7,7 @@ from blake3 import blake3
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fuseone.gate.policy_tests.running import check_with_tests
 from fuseone.gate.requests import Name
 from fuseone.policy.loading import (
     PackError,
@@ -105,6 +106,32 @@ def test_aliases_cannot_expand_without_bound():
     assert "more than 500000 values" in errors("\n".join(["k0: &a0 x", *levels]))
     chain = [f"k{n}: &a{n} [*a{n - 1}]" for n in range(1, 100)]
     assert "nested deeper" in errors("\n".join(["k0: &a0 x", *chain]))
+
+
+LONG = "x" * 60_000
+
+
+@pytest.mark.parametrize(
+    "sources",
+    [
+        {"p.yaml": f"k: [&a {LONG}{', *a' * 100}]"},
+        {"p.yaml": f"k: [&a {LONG}, &b [*a{', *a' * 9}]{', *b' * 9}]"},
+        {"p.yaml": f"k: [&a {{? {LONG} : 1}}{', {<<: *a}' * 100}]"},
+        {"p.yaml": f"k: [&a [{'{pattern: a},' * 100}]{', *a' * 200}]"},
+        {f"p{n}.yaml": f"k{n}: [&a {LONG}{', *a' * 50}]" for n in range(2)},
+        {"p.yaml": TOOLS, "p_test.yaml": f"k: [&a {LONG}{', *a' * 300}]"},
+    ],
+    ids=["text", "chain", "merge", "patterns", "files", "tests"],
+)
+def test_aliases_cannot_repeat_long_text_without_bound(sources):
+    assert any("aliases repeat more than" in each.message for each in check_with_tests(sources))
+
+
+def test_many_tools_may_share_one_long_schema():
+    first = f"  t: &t {{effect: read, schema: {{description: {LONG[:10_000]}}}}}\n"
+    others = "".join(f"  t{n}: *t\n" for n in range(300))
+
+    assert len(compile_pack({"p.yaml": f"tools:\n{first}{others}"}).tools) >= 301
 
 
 @pytest.mark.parametrize("sources", [{}, {"a.yaml": ""}, {"a_test.yaml": TOOLS}])

@@ -4,6 +4,7 @@ from typing import Any
 
 from fuseone.gate.findings import CallCase, Check, DecisionContext, Finding
 from fuseone.policy.schemas import MAX_STEPS, Schema, TooCostlyError
+from fuseone.trail.effort import spend
 
 
 def check_schema(case: CallCase, ctx: DecisionContext) -> Finding | None:
@@ -12,7 +13,11 @@ def check_schema(case: CallCase, ctx: DecisionContext) -> Finding | None:
         return None
     if fences.pin and fences.pin != (call.local and call.local.definition):
         return Finding("block", "schema", "definition_changed")
-    return _validate(fences.schema, call.arguments.value, ctx.revision) if fences.schema else None
+    if fences.schema is None:
+        return None
+    if len(raw := call.arguments.raw) > 1000:  # any value may meet any part, such as a long `enum`
+        spend(len(raw) / 50 + raw.count(b",") * fences.schema.size / 100)
+    return _validate(fences.schema, call.arguments.value, ctx.revision)
 
 
 def _validate(schema: Schema, arguments: Any, revision: int) -> Finding | None:

@@ -16,7 +16,7 @@ from fuseone.policy.keys import A_NAME, DURATION, FLAG, MONEY, TEXT, Key, Keys, 
 from fuseone.policy.loading import is_test, normalised
 from fuseone.policy.model import Policy
 from fuseone.policy.nodes import Node
-from fuseone.policy.parsing import parse
+from fuseone.policy.parsing import Aliased, parse
 from fuseone.trail.money import to_micros
 from fuseone.trail.parts import Action, Verdict
 from fuseone.trail.seal import from_datetime
@@ -182,10 +182,11 @@ def read_cases(
     sources: Mapping[str, str], policy: Policy, problems: list[Diagnostic]
 ) -> list[Case]:
     """The tests among `sources`. They can be run only where no error was added to `problems`."""
+    aliased = Aliased(most_characters=16 * 2**20)  # many tests may share one long result
     return [
         case
         for file in sorted(filter(is_test, sources))
-        for document in parse(file, normalised(sources[file]), problems) or ()
+        for document in parse(file, normalised(sources[file]), problems, aliased) or ()
         for case in _cases(document, policy)
     ]
 
