@@ -17,16 +17,18 @@ from contextlib import asynccontextmanager, suppress
 from inspect import isawaitable
 from itertools import count
 from threading import Thread
-from typing import Any, TypeVar, TypeVarTuple, cast
+from typing import TYPE_CHECKING, Any, TypeVar, TypeVarTuple, cast
 
 from fuseone.gate.errors import ProblemError, UnavailableError
 from fuseone.policy.diagnostics import PackError
-from fuseone.service.core import Service, open_service
 from fuseone.service.process.logs import configure_logs, log_crash
 from fuseone.service.process.orphans import stop_with_parent
 from fuseone.service.settings import Settings
 from fuseone.store.keys import KeysError
 from fuseone.trail.effort import TooHeavyError
+
+if TYPE_CHECKING:
+    from fuseone.service.core import Service
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
@@ -76,8 +78,8 @@ class Subprocess:
 
     async def operate(
         self,
-        service: Service,
-        operation: Callable[[Service, *Arguments], Awaitable[T]],
+        service: "Service",
+        operation: Callable[["Service", *Arguments], Awaitable[T]],
         *arguments: *Arguments,
     ) -> T:
         """As `call`, for an operation. It is given a service of its own."""
@@ -209,6 +211,8 @@ async def _outcome(job: Callable[..., object], arguments: tuple[object, ...]) ->
 async def _operate(
     settings: Settings, url: str, operation: Any, arguments: tuple[object, ...]
 ) -> object:
+    from fuseone.service.core import open_service  # slow to import, and many jobs do without
+
     async with open_service(settings, url) as service:
         return await operation(service, *arguments)
 
