@@ -18,12 +18,14 @@ from fuseone.api.routes import calls, conversations
 
 FastRequest = tuple[Route, list[str], Headers, bytes]  # with the path's parameters, and the body
 
-_HEAD = re.compile(
+_LINE = re.compile(
     rb"POST /v1/(?:conversations/turns|"
     rb"runs/([\w.:-]{1,256})/(calls|turns|batch)(?:/([\w.:-]{1,256})/(result|answer))?)"
-    rb" HTTP/1\.1\r\n((?:[\w-]{1,64}:[ -~]{0,1024}\r\n){1,32})\r\n"
+    rb" HTTP/1\.1"
 )
-_ROUTES = {  # by the words that follow the run's id, as `_HEAD` gives them
+_HEADERS = re.compile(rb"(?:\r\n[\w-]{1,64}:[ -~]{0,1024}){1,32}")
+_MOST_HEAD_BYTES = 8192
+_ROUTES = {  # by the words that follow the run's id, as `_LINE` gives them
     (*(word.encode() for word in each.path.split("/")[4::2]), None, None)[:2]: each
     for each in (*calls.FAST_ROUTES, *conversations.FAST_ROUTES)
 }
@@ -33,21 +35,23 @@ _encode = json.Encoder().encode
 
 def read_request(received: bytearray) -> tuple[FastRequest, int] | None:
     """The request that `received` starts with, and where it ends, which may be yet to arrive."""
-    head = _HEAD.match(received)
-    if not (head and (read := _read_headers(bytes(head[5])))):
+    line, blank = _LINE.match(received), received.find(b"\r\n\r\n", 0, _MOST_HEAD_BYTES)
+    if not (line and blank > 0 and (read := _read_headers(bytes(received[line.end() : blank])))):
         return None
-    run, kind, question, last = head.group(1, 2, 3, 4)
-    if not (route := _ROUTES.get((kind and bytes(kind), last and bytes(last)))):
+    run, kind, question, last = line.groups()
+    if not (route := _ROUTES.get((kind, last))):
         return None
-    parameters = [each.decode() for each in (run, question) if each]
-    end = head.end() + read[1]
-    return (route, parameters, read[0], bytes(received[head.end() : end])), end
+    parameters = [run.decode(), question.decode()] if question else [run.decode()] if run else []
+    end = blank + 4 + read[1]
+    return (route, parameters, read[0], bytes(received[blank + 4 : end])), end
 
 
 @lru_cache(maxsize=256)
 def _read_headers(lines: bytes) -> tuple[Headers, int] | None:
     """The headers and the body's length, unless they ask for more than a plain exchange."""
-    pairs = [line.split(b":", 1) for line in lines.splitlines()]
+    if not _HEADERS.fullmatch(lines):
+        return None
+    pairs = [line.split(b":", 1) for line in lines.splitlines()[1:]]
     headers = {name.lower(): value.strip() for name, value in pairs}
     length = headers.get(b"content-length", b"0")
     plain = (
