@@ -4,6 +4,7 @@ import psycopg
 import pytest
 
 from fuseone.gate.commands.starting import start
+from fuseone.gate.errors import UnavailableError
 from fuseone.gate.requests import AskCall, StartRun
 from fuseone.service.callers import OPERATOR
 from fuseone.service.core import world_of
@@ -56,13 +57,54 @@ def test_requests_that_come_together_share_a_commit(install):
     assert commits <= 2
 
 
+async def mail(service, run, text):
+    request = AskCall(tool="send_email", arguments=Json.of(text))
+    return (await ask(service, OPERATOR, run, request)).verdict
+
+
+def test_a_commit_that_fails_after_its_statement_has_answered_is_a_failure(install):
+    installation = install()
+
+    async def story(service):
+        await publish_folder(service)
+        await start_run(service, OPERATOR, StartRun(agent="support", id="r"))
+        installation.sql(
+            "CREATE CONSTRAINT TRIGGER at_commit AFTER INSERT ON steps INITIALLY DEFERRED"
+            " FOR EACH ROW EXECUTE FUNCTION refuse_change()"
+        )
+        with pytest.raises((psycopg.Error, UnavailableError)):
+            await mail(service, "r", "hello")
+        installation.sql("DROP TRIGGER at_commit ON steps")
+        return await mail(service, "r", "hello")
+
+    assert installation.operate(story) == "allow"
+
+
+def test_a_batch_larger_than_the_sockets_buffer_is_written_and_a_lost_connection_replaced(install):
+    installation, runs = install(), [f"r{number}" for number in range(16)]
+
+    async def story(service):
+        await publish_folder(service)
+        for run in runs:
+            await start_run(service, OPERATOR, StartRun(agent="support", id=run))
+        verdicts = await asyncio.gather(*(mail(service, run, "x" * 250_000) for run in runs))
+        backend = service.ledger.appender._channel.connection.info.backend_pid
+        installation.sql("SELECT pg_terminate_backend(%s, 5000)", backend)
+        await asyncio.sleep(0.01)
+        return [*verdicts, await mail(service, "r0", "again")]
+
+    assert installation.operate(story) == ["allow"] * 17
+    assert installation.sql("SELECT count(*) FROM contents WHERE length(ciphertext) > 1e5") == [
+        (16,)
+    ]
+
+
 @pytest.mark.parametrize("runs", [1, 3, 12])
 def test_plans_made_on_nearly_empty_tables_do_not_scan_them_once_they_are_large(install, runs):
     installation = install()
 
     async def write(service, text):
-        request = AskCall(tool="send_email", arguments=Json.of(text))
-        assert (await ask(service, OPERATOR, "r0", request)).verdict == "allow"
+        assert await mail(service, "r0", text) == "allow"
 
     async def grow(service):
         await publish_folder(service)
