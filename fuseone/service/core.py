@@ -43,6 +43,7 @@ class Service:
         self.watcher = Watcher(database)
         self.pacer = Pacer()
         self.feed_reads = SharedReads()
+        self.cost_reads = SharedReads()
         self.meter = Meter()
         self.worker = secrets.token_hex(4)
         self.policy_error: str | None = None  # why the pack's folder is not what is in force

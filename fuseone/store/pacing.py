@@ -7,12 +7,14 @@ may begin. It waits only before a turn, never inside a change to the ledger.
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterable
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager
+from copy import copy
 from time import monotonic, thread_time
 from types import coroutine
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, get_args
 
 from fuseone.gate.errors import UnavailableError
+from fuseone.store.turnstile import Turnstile
 
 T = TypeVar("T")
 
@@ -29,29 +31,41 @@ SLICE_S = 0.002
 
 _ARRIVAL_S = 0.0005  # reading and authenticating a request, before it is known whose it is
 _SAMPLE_S = 0.1
-_LONG_TURN_S = 0.05
+_LOOP_DELAY_S = 0.02  # the most of a query's time that is put down to a busy event loop
+_QUANTUM_S = 0.1
 _PLACES = 2  # for turns in one lane, beside the Gate
 
 
-class _Queue:
-    def __init__(self, at_once: int, beside_the_gate: int) -> None:
-        self.always = asyncio.Semaphore(at_once)
-        self.beside_the_gate = asyncio.Semaphore(beside_the_gate)
+class _Debt:
+    """Time that has been used, and is paid for by waiting."""
+
+    def __init__(self) -> None:
+        self.paid_at = 0.0
+        self.users = 0
+
+    def add(self, wait_s: float) -> None:
+        now = monotonic()
+        self.paid_at = min(max(self.paid_at, now - CREDIT_S) + wait_s, now + LONGEST_WAIT_S)
 
 
-class _Account(_Queue):
+class _Account(_Debt):
     """One principal's reads in one lane. It cannot fill the lane by itself."""
 
-    def __init__(self) -> None:
-        super().__init__(at_once=3, beside_the_gate=1)
-        self.reads = 0
-        self.ready_at = 0.0
+    def __init__(self, pacer: "Pacer") -> None:
+        super().__init__()
+        self.turnstile = Turnstile(lambda: 3 if pacer.is_idle() else 1)
+        self.used_s = 0.0
 
 
-class _Lane(_Queue):
-    def __init__(self) -> None:
-        super().__init__(at_once=4, beside_the_gate=_PLACES)
+class _Lane:
+    """A turn is charged to its place as well as its account. So the number of principals does not
+    change the share, and one principal's long query leaves the other place free of debt."""
+
+    def __init__(self, pacer: "Pacer") -> None:
+        self.turnstile = Turnstile(lambda: 4 if pacer.is_idle() else _PLACES)
+        self.places = [_Debt() for _ in range(_PLACES)]
         self.accounts: dict[str, _Account] = {}
+        self.rank = 0.0  # the highest that has had a turn, at which a newcomer starts
 
 
 class Pacer:
@@ -59,7 +73,7 @@ class Pacer:
 
     def __init__(self) -> None:
         self.gate_requests = 0  # counting them is all that a decision does for this
-        self._lanes: dict[Lane, _Lane] = {}
+        self._lanes = {name: _Lane(self) for name in get_args(Lane)}
         self._sampled_at, self._counted, self._load = monotonic(), 0, 0.0
         self._busy_at = float("-inf")
 
@@ -67,15 +81,14 @@ class Pacer:
         """Makes the running task a reader, until the `metered` around it ends."""
         if (task := asyncio.current_task()) not in _readers:
             return
-        self.load()
-        queue = self._lanes.get(lane) or self._lanes.setdefault(lane, _Lane())
-        account = queue.accounts.get(principal) or queue.accounts.setdefault(principal, _Account())
-        if account.reads >= MOST_READS:
+        idle, accounts = self.is_idle(), self._lanes[lane].accounts
+        account = accounts.get(principal) or accounts.setdefault(principal, _Account(self))
+        if account.users >= MOST_READS:
             raise UnavailableError("overloaded", "You have too many reads under way. Try again.")
-        _readers[task] = reader = _Reader(self, queue, account)
-        reader.charge(_ARRIVAL_S)
-        if not self.is_idle():
+        _readers[task] = reader = _Reader(self, self._lanes[lane], account)
+        if not idle:
             await pause()
+            reader.charge(_ARRIVAL_S)
 
     def load(self) -> float:
         """How busy the Gate is, from 0 to 1."""
@@ -92,70 +105,58 @@ class Pacer:
         return not self.load() and monotonic() - self._busy_at > IDLE_AFTER_S
 
     def time_to_earn(self, cost_s: float) -> float:
-        """For one lane. Those in use have equal shares, and so have the principals within one."""
-        if not (load := self.load()):
-            return 0
+        """For one lane. Those in use have equal shares."""
+        load = self.load()
         return cost_s * load / SHARE * sum(bool(lane.accounts) for lane in self._lanes.values())
 
-    def next_look_s(self, until: float) -> float:
-        """Zero once a wait is over. Every wait ends when the Gate has nothing to do."""
-        left_s = until - monotonic()
-        return min(max(left_s, 0.001), _SAMPLE_S) if left_s > 0 and self.load() else 0
+    async def pay(self, debt: _Debt) -> None:
+        """Every wait ends when the Gate has nothing to do."""
+        while (left_s := debt.paid_at - monotonic()) > 0 and self.load():
+            await asyncio.sleep(min(max(left_s, 0.001), _SAMPLE_S))
 
     def _forget_settled(self, now: float) -> None:
         for lane in self._lanes.values():
-            lane.accounts = {
-                principal: account
-                for principal, account in lane.accounts.items()
-                if account.reads or account.ready_at > now - CREDIT_S
-            }
-
-
-class _Stopwatch:
-    def __init__(self) -> None:
-        self._began, self._cpu_s = monotonic(), thread_time()
-
-    def cost_s(self) -> float:
-        """A short query mostly waits for the event loop, and its reader should not pay for the
-        decisions that were answered meanwhile. So only the time that the loop lost counts."""
-        took_s = monotonic() - self._began
-        return max(took_s - (thread_time() - self._cpu_s), took_s - _LONG_TURN_S)
+            accounts = lane.accounts
+            for principal in [name for name, each in accounts.items() if not each.users]:
+                if accounts[principal].paid_at < now - CREDIT_S:
+                    del accounts[principal]
 
 
 class _Reader:
+    """It keeps its rank for a quantum, so that pages are finished one by one, and long work lets
+    them past. Among principals, the one who has used least goes first."""
+
     def __init__(self, pacer: Pacer, lane: _Lane, account: _Account) -> None:
         self.pacer, self.lane, self.account = pacer, lane, account
-        self.turn: _Stopwatch | None = None
-        account.reads += 1
+        self.place: _Debt | None = None  # that of its latest turn
+        self.began: tuple[float, float] | None = (
+            None  # of a turn: the time, and the loop's CPU time
+        )
+        self.queued_at, self._used_s = monotonic(), 0.0
+        self._rank: float | None = None
+        account.users += 1
+
+    def rank(self) -> float:
+        if self._rank is None:
+            self._rank = self.account.used_s = max(self.account.used_s, self.lane.rank - _QUANTUM_S)
+        return self._rank
 
     def charge(self, cost_s: float) -> None:
-        if wait_s := self.pacer.time_to_earn(cost_s) * len(self.lane.accounts):
-            now = monotonic()
-            ready_at = max(self.account.ready_at, now - CREDIT_S) + wait_s
-            self.account.ready_at = min(ready_at, now + LONGEST_WAIT_S)
+        self.account.used_s += cost_s
+        self._used_s += cost_s
+        if self._used_s > _QUANTUM_S:
+            self.queued_at, self._used_s, self._rank = monotonic(), 0, None
+        wait_s = self.pacer.time_to_earn(cost_s) * min(len(self.lane.accounts), _PLACES)
+        for debt in filter(None, (self.account, self.place)):
+            debt.add(wait_s)
 
-    async def wait(self) -> None:
-        while wait_s := self.pacer.next_look_s(self.account.ready_at):
-            await asyncio.sleep(wait_s)
-
-    def end_turn(self) -> float:
-        cost_s, self.turn = self.turn.cost_s() if self.turn else 0, None
-        self.charge(cost_s)
-        return cost_s
-
-    def leave_place(self, cost_s: float) -> None:
-        """After a long query its place stays taken too, or many principals in a row could each
-        have one. The other place is left for those who ask for little."""
-        wait_s = self.pacer.time_to_earn(cost_s) * min(len(self.lane.accounts), _PLACES) - cost_s
-        free_at = monotonic() + min(wait_s, LONGEST_WAIT_S) * (cost_s > _LONG_TURN_S)
-
-        def leave() -> None:
-            if left_s := self.pacer.next_look_s(free_at):
-                asyncio.get_running_loop().call_later(left_s, leave)
-            else:
-                self.lane.beside_the_gate.release()
-
-        leave()
+    def end_turn(self) -> None:
+        """A short query mostly waits for the event loop, and its reader should not pay for the
+        decisions that were answered meanwhile. So only the time that the loop lost counts."""
+        if self.began:
+            took_s, cpu_s = monotonic() - self.began[0], thread_time() - self.began[1]
+            self.began = None
+            self.charge(took_s - min(cpu_s, _LOOP_DELAY_S))
 
 
 # By task, since a context variable would leak into later requests on the same connection.
@@ -187,43 +188,47 @@ def _timed(work: Awaitable[T], task: object) -> Generator[Any, Any, T]:
 async def metered(work: Awaitable[T], on_behalf_of: object = None) -> T:
     """Work that `Pacer.admit` may make a reader, or that is one if the task `on_behalf_of` is."""
     task, other = asyncio.current_task(), _readers.get(on_behalf_of)
-    _readers[task] = other and _Reader(other.pacer, other.lane, other.account)
+    _readers[task] = reader = copy(other)
+    if reader:
+        reader.account.users += 1
     try:
         return await _timed(work, task)
     finally:
         if reader := _readers.pop(task):
-            reader.account.reads -= 1
+            reader.account.users -= 1
 
 
 @asynccontextmanager
-async def turn() -> AsyncIterator[None]:
+async def turn(*, timed: bool = True) -> AsyncIterator[None]:
     """Waits until this reader may go on. Any other task goes on at once."""
     if not (reader := _readers.get(asyncio.current_task())):
         yield
-    elif reader.turn:  # a long turn, such as one on a cursor, is paced within
+        return
+    pacer, lane, account = reader.pacer, reader.lane, reader.account
+    if reader.began:  # a long turn, such as one on a cursor, is paced within
         reader.end_turn()
-        await reader.wait()
-        reader.turn = _Stopwatch()
+        await pacer.pay(account)
+        reader.began = monotonic(), thread_time()
         yield
-    else:
-        account, lane, busy = reader.account, reader.lane, not reader.pacer.is_idle()
-        async with account.always, account.beside_the_gate if busy else nullcontext():
-            if busy:
-                await reader.wait()
-                await lane.beside_the_gate.acquire()
+        return
+    async with account.turnstile.passing(reader.queued_at):
+        await pacer.pay(account)
+        async with lane.turnstile.passing(rank := reader.rank()):
+            lane.rank = max(lane.rank, rank)
+            reader.place = place = min(lane.places, key=lambda each: (each.users, each.paid_at))
+            place.users += 1
             try:
-                async with lane.always:
-                    reader.turn = _Stopwatch()
-                    yield
+                await pacer.pay(place)
+                reader.began = (monotonic(), thread_time()) if timed else None
+                yield
             finally:
-                cost_s = reader.end_turn()
-                if busy:
-                    reader.leave_place(cost_s)
+                place.users -= 1
+                reader.end_turn()
 
 
 async def pause() -> None:
     """Lets others have the event loop, between two slices of long work."""
-    async with turn():
+    async with turn(timed=False):
         await asyncio.sleep(0)
 
 

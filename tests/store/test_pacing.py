@@ -85,6 +85,33 @@ def test_readers_get_their_share_and_no_more(world, people, cost):
     assert world.most_at_once <= 2
 
 
+@pytest.mark.parametrize("people", [["ann"] * 32, range(32)], ids=["one", "many"])
+def test_pages_are_finished_one_by_one_and_not_all_at_the_end(world, people):
+    finished = []
+
+    async def page(who):
+        await world.pacer.admit("reports", who)
+        await in_slices(world.compute(0.001) for _ in range(20))
+        finished.append(world.now)
+
+    async def all_pages():
+        await asyncio.gather(*(metered(page(who)) for who in people))
+
+    began = world.now
+    world.run(all_pages())
+    assert finished[7] - began < 0.5 * (finished[-1] - began)
+
+
+def test_long_work_lets_the_same_persons_page_past(world):
+    async def export():
+        await world.pacer.admit("reports", "ann")
+        await in_slices(world.compute(0.001) for _ in range(10_000))
+
+    world.loop.create_task(metered(export()))
+    world.wait(1)
+    assert world.run(world.read("ann")) < 1
+
+
 def test_more_requests_give_a_principal_no_more_time(world):
     world.crowd(["ann"] * 31 + ["bo"], cpu_s=0.01)
     world.wait(20)

@@ -2,10 +2,13 @@
 
 import asyncio
 from collections import Counter, defaultdict
+from collections.abc import Callable, Coroutine
 from datetime import UTC, date, datetime, time, timedelta
-from typing import Literal, get_args
+from functools import partial
+from typing import Any, Literal, TypeVar, get_args
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from fuseone.gate.budgets import budgets_in_force
 from fuseone.gate.errors import ForbiddenError, InvalidError
@@ -23,6 +26,7 @@ from fuseone.trail.money import to_micros
 from fuseone.trail.parts import Usage
 from fuseone.trail.seal import from_datetime
 
+T = TypeVar("T")
 Split = Literal["agent", "model", "tool"]
 SPLITS: tuple[Split, ...] = get_args(Split)
 
@@ -95,20 +99,38 @@ class Spending:
         return dict(sorted(pairs, key=lambda pair: (-pair[1]["cost_micros"], pair[0])))
 
 
+async def _shared_if_busy(
+    service: Service,
+    who: Caller,
+    period: Period,
+    what: str,
+    read: Callable[[], Coroutine[Any, Any, T]],
+) -> T:
+    """Under full load the figures are out of date at once, so those who see the same agents share
+    them for a second."""
+    _require_valid(who, period)
+    if service.pacer.load() < 1:
+        return await read()
+    return await service.cost_reads.share((what, who.agents, *astuple(period)), read)
+
+
 async def spending(service: Service, who: Caller, period: Period) -> Spending:
-    spent = Spending()
-    await in_slices(map(spent.add, await daily_sums(service, who, period)))
-    return spent
+    async def read() -> Spending:
+        spent = Spending()
+        await in_slices(map(spent.add, await daily_sums(service, who, period)))
+        return spent
+
+    return await _shared_if_busy(service, who, period, "spending", read)
 
 
 async def most_expensive_runs(service: Service, who: Caller, period: Period) -> list[RunLine]:
     """Among those that started in the period, by their own cost without their children's."""
-    _require_valid(who, period)
     since = datetime.combine(period.first, time.min, UTC)
     until = datetime.combine(period.last, time.max, UTC)
-    states = await costs.most_expensive(
-        service.reports, who, period.agent, since, until, RUNS_SHOWN
+    read = partial(
+        costs.most_expensive, service.reports, who, period.agent, since, until, RUNS_SHOWN
     )
+    states = await _shared_if_busy(service, who, period, "runs", read)
     now_ms = from_datetime(datetime.now(UTC))
     return [describe_line(state, now_ms) for state in states]
 
