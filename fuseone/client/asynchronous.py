@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from contextvars import Token
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack, cast
 
 from fuseone.client.answers import RunView
@@ -42,6 +42,20 @@ def _awaitable(
         self: _AsyncWrapper[B], /, *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> T:
         return await in_thread(lambda: method(self.blocking, *args, **kwargs))
+
+    return awaitable
+
+
+def _reporting(
+    method: Callable[Concatenate[P, Arguments], None],
+) -> Callable[Concatenate[_AsyncWrapper[P], Arguments], Coroutine[Any, Any, None]]:
+    @wraps(method)
+    async def awaitable(
+        self: _AsyncWrapper[P], /, *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> None:
+        report = partial(method, self.blocking, *args, **kwargs)
+        if not self.blocking._hold(report):
+            await in_thread(report)
 
     return awaitable
 
@@ -110,7 +124,7 @@ class _AsyncPermit(_AsyncWrapper[P]):
 
 
 class AsyncCall(_AsyncPermit[Call]):
-    report = _awaitable(Call.report)
+    report = _reporting(Call.report)
     fail = _awaitable(Call.fail)
 
     async def _perform(self, work: Callable[[], Awaitable[T]]) -> T:
@@ -123,7 +137,7 @@ class AsyncCall(_AsyncPermit[Call]):
 
 
 class AsyncTurn(_AsyncPermit[Turn]):
-    report = _awaitable(Turn.report)
+    report = _reporting(Turn.report)
     fail = _awaitable(Turn.fail)
 
 

@@ -48,15 +48,19 @@ class Outbox:
     def path(self, *parts: str) -> str:
         return "/".join((self._run, *parts))
 
-    def send(self, target: Target, report: Body, *, may_hold: bool = False) -> None:
-        """Raises only where the report itself is at fault, such as a negative cost."""
+    @property
+    def may_hold(self) -> bool:
         has_room = len(self._held) < _MAX_HELD
-        if may_hold and self._holders and has_room and self._connection.takes_batches:
-            self._held[target] = report
-            background.later(MAX_HELD_S, self.send_held)
-        else:
-            self.send_held()
-            self._send(target, report)
+        return bool(self._holders) and has_room and self._connection.takes_batches
+
+    def hold(self, target: Target, report: Body) -> None:
+        self._held[target] = report
+        background.later(MAX_HELD_S, self.send_held)
+
+    def send(self, target: Target, report: Body) -> None:
+        """Raises only where the report itself is at fault, such as a negative cost."""
+        self.send_held()
+        self._send(target, report)
 
     def keep(self, target: Target, report: Body) -> None:
         self._kept[target] = report

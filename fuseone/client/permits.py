@@ -75,7 +75,7 @@ class Permit:
         self._connection, self._outbox = connection, outbox
         self._is_closed = False
         self._closing = threading.Lock()
-        self._begun = False
+        self._begun = self._must_not_block = False
 
     def raise_if_stopped(self) -> None:
         """For long blocking work to call now and then. Async work is cancelled without it."""
@@ -128,9 +128,26 @@ class Permit:
     def _close(self, report: Body, *, may_hold: bool = False) -> None:
         self._on_stop = None  # the work is over, and its report must not be cut off
         with self._closing:
-            if not self._is_closed:
-                self._outbox.send(self._target, report, may_hold=may_hold)
-                self._set_closed()
+            if self._is_closed:
+                return
+            if may_hold and self._outbox.may_hold:
+                self._outbox.hold(self._target, report)
+            elif self._must_not_block:
+                return
+            else:
+                self._outbox.send(self._target, report)
+            self._set_closed()
+
+    def _hold(self, report: Callable[[], None]) -> bool:
+        """Makes the report only if it can be held, which an event loop need not wait for."""
+        if not self._outbox.may_hold or self._closing.locked():
+            return False
+        self._must_not_block = True
+        try:
+            report()
+        finally:
+            self._must_not_block = False
+        return self._is_closed
 
     def _set_closed(self) -> None:
         if not self._is_closed:

@@ -61,8 +61,8 @@ def main():
     parser.add_argument(
         "--release", type=Path, help=f"a checkout of it (default: {RELEASE_COMMIT})"
     )
-    parser.add_argument("--rounds", type=int, default=6)
-    parser.add_argument("--seconds", type=float, default=0.7)
+    parser.add_argument("--rounds", type=int, default=20)
+    parser.add_argument("--seconds", type=float, default=0.2)
     options = parser.parse_args()
     with TemporaryDirectory() as temporary, ExitStack() as stack:
         folder = Path(temporary)

@@ -85,6 +85,15 @@ def test_parallel_async_calls_are_all_recorded(site, run, sent):
     assert (sent[1], kinds(site, run)[4], results(site, run)) == ("batch", "model_proposed", 8)
 
 
+def test_an_async_report_that_cannot_be_held_is_sent_at_once(site, run):
+    async def main(run):
+        async with run.batch(), run.permit("lookup", {}) as call:
+            await call.report("a stranger's text", external=True)
+            assert site.run(run.id).get()["tainted"]
+
+    asyncio.run(main(AsyncRun(run)))
+
+
 def test_a_report_that_no_question_follows_is_sent_by_itself(site, run, monkeypatch):
     monkeypatch.setattr(outbox, "MAX_HELD_S", 0.01)
     with run.batch():
