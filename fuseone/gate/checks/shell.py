@@ -1,6 +1,5 @@
 """A command line is judged by its parts: each must be listed, and keep to the tool's paths."""
 
-import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -15,8 +14,6 @@ from fuseone.policy.paths import Parts, normalise
 from fuseone.policy.shell import MAX_COMMAND_LENGTH
 from fuseone.trail.effort import spend
 from fuseone.trail.parts import Effect
-
-_SEPARATOR = re.compile(r"[;|&\n]")
 
 
 class JudgedLine(NamedTuple):
@@ -33,7 +30,8 @@ def judge_line(
         return JudgedLine(None, finding, False)
     if base is None and local.base:
         base = ()  # a folder that cannot be read as a path is in no workspace
-    spend(min(len(line), MAX_COMMAND_LENGTH) / 2 + 20 * len(_SEPARATOR.findall(line, 0, 4096)))
+    read = line[:MAX_COMMAND_LENGTH]
+    spend(len(read) / 2 + 50 * sum(map(read.count, ";|&")) + 10 * read.count("\n"))
     parts = read_line(line, shell.commands, base)
     bounds = _Bounds(shell, local, ctx)
     external = any(part.external for part in parts)
