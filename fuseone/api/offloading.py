@@ -41,7 +41,7 @@ class _Helper:
 
 
 # Two, so that work of milliseconds does not wait behind work of seconds.
-_QUICK, _SLOW = _Helper(100_000, at_once=24), _Helper(UNLIMITED, at_once=3)
+_QUICK, _SLOW = _Helper(100_000, at_once=24), _Helper(UNLIMITED, at_once=2)
 
 
 class _Answered(NamedTuple):

@@ -12,7 +12,6 @@ from itertools import count
 from urllib.parse import urlencode
 
 import psycopg
-from structlog.testing import capture_logs
 
 from fuseone.policy.model import MEMORY_SAVE
 from fuseone.service.policies.publishing import publish_folder
@@ -182,8 +181,7 @@ def policy_versions(site):
     caller, runs = site.caller(), []
     for version in range(40):
         site.installation.write_pack(f"{PACK}# {version}\n")
-        with capture_logs():
-            site.installation.operate(publish_folder)
+        site.installation.operate(publish_folder)
         runs.append(caller.start())
     yield lambda: [caller.post(f"{run}/calls", {"tool": "job_status"}) for run in runs]
 

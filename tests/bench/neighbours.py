@@ -12,6 +12,8 @@ from contextlib import suppress
 from multiprocessing import get_context
 from pathlib import Path
 
+import structlog
+
 from tests.bench.filling import bench_installation, fill
 from tests.bench.heavy_callers import LOADS, PACK, Caller, Site, cost_readers
 from tests.bench.loads import RUNS, GateLoad
@@ -127,6 +129,7 @@ def main():
     parser.add_argument("--history", type=int, default=2 * RUNS, help="runs that Cost sums up")
     parser.epilog = f"The loads: {', '.join(LOADS)}."
     options = parser.parse_args()
+    structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
     resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
     with (
         bench_installation(PACK) as installation,
