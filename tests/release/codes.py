@@ -52,6 +52,14 @@ def texts(node, tree):
     return []
 
 
+def paired_codes(tree):
+    """For a module that looks up a code together with its sentence."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.Tuple(elts=[ast.Constant(value=str(code)), ast.Constant(value=str(detail))]):
+                yield from [code] if detail.endswith(".") else []
+
+
 def service_errors():
     """Those of the console's own pages are for people, and are left out."""
     yield from RETIRED
@@ -70,8 +78,10 @@ def service_errors():
                 yield f"error {statuses.pop(node.name)} {fixed[1]}"
     for tree in modules:
         for name, arguments in calls(tree):
-            if name in statuses:
-                yield from (f"error {statuses[name]} {code}" for code in texts(arguments[0], tree))
+            if name in statuses and not isinstance(arguments[0], ast.Starred):  # or raised again
+                found = texts(arguments[0], tree) or list(paired_codes(tree))
+                assert found, f"{name}({ast.unparse(arguments[0])}) has a code that cannot be read"
+                yield from (f"error {statuses[name]} {code}" for code in found)
 
 
 def gateway_errors():
