@@ -111,7 +111,7 @@ async def _shared_if_busy(
     _require_valid(who, period)
     if service.pacer.load() < 1:
         return await read()
-    return await service.cost_reads.share((what, who.agents, *astuple(period)), read)
+    return await service.cost_reads.share((what, who.agents, astuple(period)), read)
 
 
 async def spending(service: Service, who: Caller, period: Period) -> Spending:
