@@ -4,6 +4,7 @@ A helper has a service of its own, and is to the database just one more replica.
 """
 
 import asyncio
+import gc
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from functools import cache
@@ -108,6 +109,8 @@ async def _answer(
     # Their next steps are likely to be the worker's, and a stale guess would double heavy work.
     runs = list(service.ledger.cache)
     service.ledger.cache.clear()
+    if allowed_us == UNLIMITED:  # a few objects in cycles may hold whole bodies
+        asyncio.get_running_loop().call_soon(gc.collect)
     return _Answered(json.encode(answer.content if status else answer), status, meter, runs)
 
 

@@ -68,7 +68,13 @@ class Evaluation:
         finally:
             _current.reset(token)
             if self.raised:
-                raise self.raised
+                raise self._take_raised()
+
+    def _take_raised(self) -> Exception:
+        """Its traceback leads back here, and that cycle would keep the arguments in memory."""
+        raised, self.raised = self.raised, None
+        assert raised
+        return raised
 
     def record(self, kind: str, key: object) -> Any:
         found = self.content.record(kind, key_text(key)) if self.content else None
