@@ -32,7 +32,10 @@ def run_client(program: str, url: str, *arguments: str, output: IO[bytes] | None
 
 def dump(url: str, output: IO[bytes]) -> None:
     """One consistent snapshot."""
-    if run_client("pg_dump", url, "--format=custom", *_PORTABLE, output=output):
+    # pg_dump ends by going back to put each table's offset in the dump's index. On standard output
+    # that of Postgres 18 cannot, and appends a second index that nothing reads.
+    by_name = [f"--file={output.name}"] if Path(getattr(output, "name", "")).is_file() else []
+    if run_client("pg_dump", url, "--format=custom", *_PORTABLE, *by_name, output=output):
         raise PostgresError("pg_dump failed, and there is no backup.")
 
 
