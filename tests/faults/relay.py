@@ -9,7 +9,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 COMMITTED = b"Z\x00\x00\x00\x05I"  # ReadyForQuery, outside any transaction
 CUTS = ("request", "answer", "late")
-LATE_S = 0.5
+LATE_S = 0.3
 
 
 class Relay:
@@ -26,18 +26,18 @@ class Relay:
         self._parts = conninfo_to_dict(url)
         self.release = threading.Event()
         self._armed = {}  # what a step's body holds -> what to do then
-        self._done = threading.Event()
+        self._met, self.over = threading.Event(), threading.Event()
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
         self.url = f"postgresql://fuseone@127.0.0.1:{self.port}/{self._parts['dbname']}"
         threading.Thread(target=self._accept, daemon=True).start()
 
     def interrupt(self, how, kind="gate_decided"):
-        """Returns an event that is set once a commit has met it."""
+        """Returns an event that is set once a commit has met it. `over` follows a cut's end."""
         self.release.clear()
-        self._done = threading.Event()
+        self._met, self.over = threading.Event(), threading.Event()
         self._armed[f'"kind":"{kind}"'.encode()] = how
-        return self._done
+        return self._met
 
     def close(self):
         self.release.set()
@@ -67,20 +67,22 @@ class Relay:
             answers = threading.Thread(target=self._answers, args=(db, replica, deaf), daemon=True)
             answers.start()
             try:
-                self._requests(replica, db, deaf)
+                with suppress(OSError):
+                    self._requests(replica, db, deaf)
                 if deaf.is_set():
                     answers.join(1)
-                    self._done.set()
+                    self.over.set()
             finally:
                 hang_up(db)
                 answers.join()
 
     def _requests(self, replica, db, deaf):
         while data := replica.recv(1 << 20):
-            how = self._take(data)
+            if how := self._take(data):
+                self._met.set()
             if how == "request":
                 db.sendall(data[: len(data) // 2])
-                self._done.set()
+                self.over.set()
                 return
             if how in ("answer", "late"):
                 deaf.set()
@@ -88,7 +90,6 @@ class Relay:
                 hang_up(replica)
                 time.sleep(LATE_S)
             if how == "hold":
-                self._done.set()
                 self.release.wait()
             db.sendall(data)
 

@@ -2,74 +2,104 @@
 
 import random
 from collections import Counter
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from tests.faults.follower import Follower
-from tests.faults.promises import PROMISES, answered, read_trails
+from tests.faults.promises import PROMISES
+from tests.faults.promises.evidence import Evidence
+from tests.faults.waiting import PATIENCE_S, until, within
 from tests.faults.workload import Workload
-from tests.support.servers import eventually
 
-CLIENTS = 8
-DECISIONS_BETWEEN_FAULTS = 30
+DECISIONS_AFTER_A_FAULT = 3
 
 
 @dataclass(frozen=True)
 class Report:
     faults: Counter  # by kind
-    verdicts: Counter  # by tool, verdict and rule
-    requests: int
-    unanswered: int
-    replayed: int
-    steps: int
-    follower_kills: int
+    felt: Counter  # those that cost some request its answer
+    verdicts: Counter  # by tool, verdict and code, as clients were told
+    counts: dict  # what else shows that the promises were put to the test
     breaches: dict  # promise -> what broke it; empty if all were kept
 
 
-def play_round(rig, seed, faults, watch=iter):
-    """`watch` wraps the iteration over the shuffled faults, and may end it early."""
-    chance, struck = random.Random(seed), []
-    with Follower(rig, seed) as follower, Workload(rig.port, rig.tokens, seed, CLIENTS) as workload:
-        _await_progress(workload)
-        for fault in watch(chance.sample(faults, len(faults))):
-            fault(rig, chance)
-            rig.await_ready()
-            _await_progress(workload)
-            struck.append(fault)
-    return _judge(rig, workload.answers, struck, follower)
+class Round:
+    def __init__(self, rig, work, seed):
+        self._rig, self._work, self._random = rig, work, random.Random(seed)
+        self._follower = Follower(rig, seed)
+        self._struck, self._felt = Counter(), Counter()
+
+    def play(self, faults, watch=iter):
+        """`watch` wraps the iteration over the shuffled faults, and may end it early."""
+        with self._follower.being_killed():
+            for fault in watch(self._random.sample(faults, len(faults))):
+                outages = self._work.record.outages
+                fault(self._rig, self._work, self._random)
+                self._rig.await_ready()
+                self._await_decisions()
+                self._struck[fault.__name__] += 1
+                self._felt[fault.__name__] += self._work.record.outages > outages
+            until(self._work.rest, "the clients to rest")
+
+    def _await_decisions(self):
+        record = self._work.record
+        goal = record.decided + DECISIONS_AFTER_A_FAULT
+
+        def decided():
+            if record.decided < goal:
+                self._work.keep_on()
+            return record.decided >= goal
+
+        if not within(PATIENCE_S, decided):
+            latest = "\n".join(map(str, record.answers[-10:]))
+            raise AssertionError(f"The service stopped deciding. Its last answers:\n{latest}")
+
+    def judge(self):
+        """All that has been played so far."""
+        rig, work = self._rig, self._work
+        it = Evidence(rig.pair.primary.url, work.record, rig.principals, work.agent_of)
+        breaches = {promise.__name__: list(promise(it)) for promise in PROMISES}
+        breaches["verify_passes"] = list(filter(None, [self._verify(it)]))
+        breaches["the_feed_gave_every_step_once"] = list(self._follower.differences())
+        asks = it.answered("ask")
+        return Report(
+            faults=self._struck.copy(),
+            felt=self._felt.copy(),
+            verdicts=Counter((a.sent["tool"], a.body["verdict"], a.body["code"]) for a in asks),
+            counts=_counts(it) | {"kills of the feed's follower": self._follower.kills},
+            breaches={promise: found for promise, found in breaches.items() if found},
+        )
+
+    def _verify(self, it):
+        """Against the latest checkpoint that a client kept, so that a lost tail shows too."""
+        if not (notes := [note.body for note in it.answered("checkpoint")]):
+            return self._rig.command("verify")
+        kept = self._rig.folder / "kept.checkpoint"
+        kept.write_text(max(notes, key=lambda note: int(note.split("\n")[1])))
+        return self._rig.command("verify", "--since", kept)
 
 
-def _await_progress(workload):
-    goal = workload.decided + DECISIONS_BETWEEN_FAULTS
-    try:
-        eventually(lambda: workload.decided >= goal, 60)
-    except AssertionError:
-        latest = "\n".join(map(str, workload.answers[-10:]))
-        raise AssertionError(f"The service stopped deciding. Its last answers:\n{latest}") from None
+def _counts(it):
+    asks, votes = it.answered("ask"), it.sent("vote")
+    refused = Counter(vote.body["code"] for vote in votes if 400 <= vote.status < 500)
+    return {
+        "requests": it.record.requests,
+        "outages met": it.record.outages,
+        "decisions": len(asks),
+        "decisions sealed before their answer was lost": sum(
+            ask.body.get("replayed", False) for ask in asks
+        ),
+        "batches answered": len(it.answered("batch")),
+        "shares of limits given back": sum("error" in each.sent for each in it.answered("report")),
+        "second votes turned away": refused["already_answered"],
+        "outsiders' votes turned away": refused["not_an_approver"],
+        "answers from the gateway": len(it.answered("converse")),
+        "calls that reached an agent": len({call["id"] for _, call in it.received()}),
+        "steps": sum(map(len, it.trails.values())),
+    }
 
 
-def _judge(rig, answers, faults, follower):
-    trails = read_trails(rig.pair.primary.url)
-    breaches = {promise.__name__: list(promise(answers, trails)) for promise in PROMISES}
-    breaches["verify_passes"] = list(_verify(rig, answers))
-    breaches["the_feed_gave_every_step_once"] = list(follower.differences())
-    asks = answered(answers, "ask")
-    return Report(
-        faults=Counter(fault.__name__ for fault in faults),
-        verdicts=Counter((a.sent["tool"], a.body["verdict"], a.body["rule"]) for a in asks),
-        requests=len(answers),
-        unanswered=sum(not 0 < answer.status < 500 for answer in answers),
-        replayed=sum(ask.body.get("replayed", False) for ask in asks),
-        steps=sum(map(len, trails.values())),
-        follower_kills=follower.kills,
-        breaches={promise: found for promise, found in breaches.items() if found},
-    )
-
-
-def _verify(rig, answers):
-    """Against the latest checkpoint that a client kept, so that a lost tail shows too."""
-    notes = [note.body for note in answered(answers, "checkpoint")]
-    kept = rig.installation.folder / "kept.checkpoint"
-    kept.write_text(max(notes, key=lambda note: int(note.split("\n")[1])))
-    verified = rig.installation.run("verify", "--since", kept)
-    if verified.returncode:
-        yield f"exit {verified.returncode}: {(verified.stdout + verified.stderr)[-1000:]}"
+@contextmanager
+def a_round(rig, seed):
+    with Workload(rig, seed) as work:
+        yield Round(rig, work, seed)

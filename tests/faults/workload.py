@@ -1,68 +1,43 @@
-"""Clients that compete for the same writes, approvals and money, and keep every answer."""
+"""The clients and agents of a round. They work in bursts, so that little runs between faults."""
 
-import http.client
-import itertools
-import json
 import random
 import threading
-import time
-from dataclasses import dataclass
-from decimal import Decimal
+from contextlib import closing
 
-AGENTS = 200  # each has a budget of its own, so budgets keep running out throughout a round
-RUNS_PER_AGENT = 16
+from tests.faults.clients import Client
+from tests.faults.conversations import Agent
+from tests.faults.record import Record
+from tests.faults.waiting import until
+
+CLIENTS = 8
+AGENTS = 2
+BURST = 12  # acts, each of one to six requests
+AT_ONCE = 5  # acts, while a fault waits for its moment
 OPEN_RUNS = 3
-ACTS_PER_RUN = 24
-PRICE = Decimal("0.30")
-RUN_CEILING = Decimal("1.00")
-AGENT_BUDGET = Decimal("10.00")
-ROLES = {"approve": "approver", "steps": "auditor", "checkpoint": "auditor"}
-
-PACK = {
-    "tools": {
-        "look": {"effect": "read", "stall": False},
-        "send": {"effect": "write"},
-        "buy": {"effect": "write"},
-        # May repeat, so that nothing but the approval being used up holds a second call back.
-        "deploy": {"effect": "destructive", "repeat": "always"},
-    },
-    "agents": {
-        f"agent-{number}": {
-            "tools": ["look", "send", "buy", "deploy"],
-            "max_effect": "destructive",
-            "unattended": "write",
-            "ceilings": {"cost": str(RUN_CEILING)},
-            "budgets": {"month": str(AGENT_BUDGET)},
-        }
-        for number in range(AGENTS)
-    },
-}
+ACTS_PER_RUN = 30
+ACTS_PER_KEY = 30  # then the clients move on to other orders and customers
+RUNS_PER_AGENT = 16
 
 
-@dataclass(frozen=True)
-class Answer:
-    verb: str
-    run: str
-    sent: dict
-    status: int  # 0 where the request may or may not have arrived
-    body: object
-
-
-def agent_of(run):
-    return f"agent-{int(run.removeprefix('run-')) // RUNS_PER_AGENT % AGENTS}"
+def agents_for(faults):
+    """Enough that a round seldom comes back to one whose budget is spent."""
+    return 3 + faults * BURST // (ACTS_PER_RUN * RUNS_PER_AGENT)
 
 
 class Workload:
-    def __init__(self, port, tokens, seed, clients):
-        self.port, self.tokens = port, tokens
-        self.answers = []
-        self.decided = 0
-        self.acts = itertools.count()
+    def __init__(self, rig, seed):
+        self.tokens, self._agents = rig.tokens, rig.agents
+        self.record = Record()
+        self.started = set()
         self.stopping = threading.Event()
-        self._threads = [
-            threading.Thread(target=Client(self, number, seed).work, daemon=True)
-            for number in range(clients)
-        ]
+        self.begun = self._goal = 0  # acts
+        self._changed = threading.Condition()
+        self._seed, self._probes = seed, 0
+        workers = [Client(self, f"c{n}", self._random(n), rig.port) for n in range(CLIENTS)]
+        port = rig.gateway.port
+        workers += [Agent(self, f"talk{n}", self._random(f"a{n}"), port) for n in range(AGENTS)]
+        self._threads = [threading.Thread(target=self._work, args=[each]) for each in workers]
+        self._busy, self._failures = 0, []
 
     def __enter__(self):
         for thread in self._threads:
@@ -70,92 +45,77 @@ class Workload:
         return self
 
     def __exit__(self, *_):
-        self.stopping.set()
+        with self._changed:
+            self.stopping.set()
+            self._changed.notify_all()
         for thread in self._threads:
             thread.join()
 
+    def _random(self, name):
+        return random.Random(f"{self._seed}/{name}")
 
-class Client:
-    def __init__(self, workload, number, seed):
-        self.workload = workload
-        self.random = random.Random(f"{seed}/{number}")
-        self.ids = (f"c{number}-{count}" for count in itertools.count())
-        self.connection = http.client.HTTPConnection("127.0.0.1", workload.port, timeout=60)
-        self.started = set()
+    def _work(self, worker):
+        with closing(worker):
+            while self._take_turn():
+                try:
+                    worker.act()
+                except Exception as error:
+                    self._failures.append(error)
+                with self._changed:
+                    self._busy -= 1
 
-    def work(self):
-        acts = [self.look, self.send, self.send_once, self.buy, self.deploy, self.read_back]
-        while not self.workload.stopping.is_set():
-            number = next(self.workload.acts) // ACTS_PER_RUN + self.random.randrange(OPEN_RUNS)
-            run = f"run-{number}"
-            if run in self.started or self.start(run):
-                self.random.choices(acts, weights=[2, 4, 2, 4, 8, 2])[0](run)
-        self.connection.close()
+    def _take_turn(self):
+        with self._changed:
+            self._changed.wait_for(lambda: self.begun < self._goal or self.stopping.is_set())
+            self.begun += 1
+            self._busy += 1
+            self._changed.notify_all()
+        return not self.stopping.is_set()
 
-    def start(self, run):
-        if self.request("start", run, "/v1/runs", {"id": run, "agent": agent_of(run)}):
-            self.started.add(run)
-        return run in self.started
+    def allow(self, acts):
+        """Lets that many more acts begin."""
+        if self._failures:
+            raise self._failures[0]
+        with self._changed:
+            self._goal = max(self._goal, self.begun + acts)
+            self._changed.notify_all()
 
-    def look(self, run):
-        self.call(run, tool="look", arguments={})
+    def burst(self):
+        """Returns in the middle of one, when every worker is at work."""
+        with self._changed:
+            middle = self.begun + len(self._threads) - self._busy + 2
+            self.allow(BURST)
+            self._changed.wait_for(lambda: self.begun >= middle, 0.2)  # the fault may hold them up
 
-    def send(self, run):
-        self.call(run, tool="send", arguments={"to": self.random.randrange(2)})
+    def keep_on(self):
+        self.allow(max(AT_ONCE - self._busy, 0))
 
-    def send_once(self, run):
-        """One key across all of an agent's runs, whatever the arguments."""
-        key = f"invoice-{self.random.randrange(3)}"
-        self.call(run, tool="send", arguments={"draft": next(self.ids)}, key=key)
+    def keep_on_until(self, event, what):
+        def happened():
+            if not event.is_set():
+                self.keep_on()
+            return event.wait(0.02)
 
-    def buy(self, run):
-        self.call(run, tool="buy", arguments={"n": next(self.ids)}, estimate={"cost": str(PRICE)})
+        until(happened, what)
 
-    def deploy(self, run):
-        decision = self.call(run, tool="deploy", arguments={})
-        if decision and decision["verdict"] == "ask":
-            path = f"/v1/approvals/{decision['approval']}"
-            self.request("approve", run, path, {"decision": "approve"}, decision["approval"])
+    def rest(self):
+        """Whether no act is under way, once no more may begin."""
+        with self._changed:
+            self._goal = self.begun
+            return not self._busy
 
-    def read_back(self, run):
-        self.request(
-            "steps", run, f"/v1/runs/{run}/steps?after={self.random.randrange(40)}&limit=5"
-        )
-        self.request("checkpoint", run, "/v1/checkpoint")
+    def probe(self, replica, timeout_s=60):
+        """A client of one replica, past the balancer."""
+        self._probes += 1
+        name = f"probe{self._probes}"
+        return closing(Client(self, name, self._random(name), replica.port, timeout_s))
 
-    def call(self, run, **call):
-        call["id"] = next(self.ids)
-        decision = self.request("ask", run, f"/v1/runs/{run}/calls", call)
-        self.workload.decided += decision is not None
-        # Some workers die between the verdict and the report.
-        if decision and decision["verdict"] == "allow" and self.random.random() < 0.8:
-            path = f"/v1/runs/{run}/calls/{call['id']}/result"
-            self.request("report", run, path, {"result": call["id"]}, call["id"])
-        return decision
+    def open_run(self, random):
+        return f"run-{self.begun // ACTS_PER_RUN + random.randrange(OPEN_RUNS)}"
 
-    def request(self, verb, run, path, body=None, about=None):
-        """Send it until there is an answer, or now and then give up as a crashed worker does."""
-        token = self.workload.tokens[ROLES.get(verb, "integrator")]
-        while True:
-            status, answer = self._exchange(path, body, token)
-            sent = {"id": about} if about else body
-            self.workload.answers.append(Answer(verb, run, sent, status, answer))
-            if 0 < status < 500:
-                return answer if status < 300 else None
-            if self.workload.stopping.is_set() or self.random.random() < 0.05:
-                return None
-            time.sleep(0.05)
+    def shared_key(self, random):
+        """An order or a customer, which several runs work on at once."""
+        return f"key-{self.begun // ACTS_PER_KEY + random.randrange(2)}"
 
-    def _exchange(self, path, body, token):
-        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-        try:
-            self.connection.request(
-                "POST" if body else "GET", path, body and json.dumps(body), headers
-            )
-            response = self.connection.getresponse()
-            text = response.read().decode()
-        except (OSError, http.client.HTTPException):
-            self.connection.close()
-            return 0, None
-        is_json = "json" in response.getheader("Content-Type", "")
-        return response.status, json.loads(text) if is_json else text
+    def agent_of(self, run):
+        return f"agent-{int(run.removeprefix('run-')) // RUNS_PER_AGENT % self._agents}"
