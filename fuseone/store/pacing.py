@@ -143,7 +143,7 @@ class _Reader:
 
     def charge(self, cost_s: float) -> None:
         self.account.used_s += cost_s
-        self._used_s += cost_s
+        self._used_s += min(cost_s, _QUANTUM_S / 2)  # a page with one long query keeps its rank
         if self._used_s > _QUANTUM_S:
             self.queued_at, self._used_s, self._rank = monotonic(), 0, None
         wait_s = self.pacer.time_to_earn(cost_s) * min(len(self.lane.accounts), _PLACES)
