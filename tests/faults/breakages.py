@@ -126,7 +126,7 @@ def questions_first():
 
     @_wrap(batches, "BatchView")
     def _(view, answers):
-        return view(tuple(sorted(answers, key=lambda each: each.run is None)))
+        return view(tuple(sorted(answers, key=lambda each: each.decision is not None)))
 
 
 @breaks("nothing_was_admitted_past_a_limit")

@@ -22,8 +22,7 @@ _COMMITS = {
     "gate_decided": 4,
     "tool_called": 3,
     "tool_answered": 2,
-    "approval_answered": 1,
-    "approval_decided": 1,
+    "approval_answered|approval_decided": 2,
     "model_proposed": 2,
 }
 

@@ -1,5 +1,6 @@
 """A TCP relay in front of Postgres that can cut or hold a connection in the middle of a commit."""
 
+import re
 import socket
 import threading
 import time
@@ -25,7 +26,7 @@ class Relay:
         """`url` is that of a database on this machine."""
         self._parts = conninfo_to_dict(url)
         self.release = threading.Event()
-        self._armed = {}  # what a step's body holds -> what to do then
+        self._armed = {}  # a pattern for a step's body -> what to do then
         self._met, self.over = threading.Event(), threading.Event()
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
@@ -36,7 +37,7 @@ class Relay:
         """Returns an event that is set once a commit has met it. `over` follows a cut's end."""
         self.release.clear()
         self._met, self.over = threading.Event(), threading.Event()
-        self._armed[f'"kind":"{kind}"'.encode()] = how
+        self._armed[f'"kind":"({kind})"'.encode()] = how
         return self._met
 
     def close(self):
@@ -100,7 +101,7 @@ class Relay:
         hang_up(replica)
 
     def _take(self, data):
-        met = next((mark for mark in list(self._armed) if mark in data), None)
+        met = next((mark for mark in list(self._armed) if re.search(mark, data)), None)
         return self._armed.pop(met, None)
 
 

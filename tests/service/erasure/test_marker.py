@@ -69,7 +69,8 @@ def marked(value, path):
             yield from marked(each, path)
     elif isinstance(value, dict):
         for key, each in value.items():
-            yield from marked(each, f"{path}.{key}")
+            by_id = key in ("call_results", "turn_results")
+            yield from marked(list(each.values()) if by_id else each, f"{path}.{key}")
 
 
 def drive(http, admin):
@@ -97,6 +98,7 @@ def drive(http, admin):
     run.report_turn(turn, action="call", usage=usage, usage_format="anthropic", output=MARKER)
     run.report_turn(run.ask_turn(), error=error)
     ok(steered.post("resume", note=MARKER, tell=MARKER))
+    batch(run, about, local)
     ok(run.post("stages/one", note=MARKER))
     ok(steered.post("corrections", step=1, note=MARKER), 201)
     ok(admin.post(f"/v1/content/{run.id}.1.input/open", json={"reason": MARKER}))
@@ -104,6 +106,27 @@ def drive(http, admin):
     ok(Run(http, ok(run.post("successor", workspace=path), 201)["id"]).post("fail", reason=MARKER))
     ok(Run.start(http, **about).post("cancel", reason=MARKER))
     ok(Run.start(http, **about).post("finish", answer=MARKER))
+
+
+def batch(run, about, local):
+    questions = [
+        {"id": "read", "tool": "lookup", "arguments": {"for": MARKER}, "key": MARKER, **about},
+        {"id": "failing", "tool": "lookup"},
+        {"tool": "write_file", "arguments": {"path": "a"}, "local": local},
+        {"tool": MARKER},
+    ]
+    turn = {"provider": "anthropic", "model": "m", "prompt": {"tools": {MARKER: {"sent_bytes": 1}}}}
+    error = {"error": {"code": MARKER, "message": MARKER, "retrying": True}}
+    usage = {"input_tokens": 1, "output_tokens": 1, "note": MARKER}
+    said = {"action": "call", "usage": usage, "usage_format": "anthropic", "output": MARKER}
+    ok(run.post("batch", calls=questions, turn=turn | {"id": "t1"}))
+    results = {
+        "read": {"result": MARKER, **about},
+        "failing": {"error": {"code": MARKER, "message": MARKER}},
+    }
+    second = turn | {"id": "t2"}
+    ok(run.post("batch", call_results=results, turn_results={"t1": said}, turn=second))
+    assert ok(run.post("batch", turn_results={"t2": error}))["answers"] == [{"status": 200}]
 
 
 def converse(http):
