@@ -128,6 +128,7 @@ class _KeptService:
                 self._service = None
                 await self._stack.aclose()
                 self._service = await self._stack.enter_async_context(open_service(settings, url))
+                gc.freeze()  # or each collection would take longer than most requests
             return self._service
 
 

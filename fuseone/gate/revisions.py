@@ -3,7 +3,7 @@
 A release that changes what the Gate answers to the same recorded inputs raises REVISION, and keeps
 the old behaviour under a test of `ctx.revision`. The live service decides only by the newest.
 `policy audit` and replay use the older ones to reproduce, exactly, what earlier releases decided.
-docs/compatibility.md lists what each revision changed.
+docs/operating/upgrading.md lists what each revision changed.
 """
 
 from collections.abc import Sequence

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from fuseone.api import handlers
-from fuseone.policy.model import MEMORY_SAVE
+from fuseone.policy.model import MEMORY_FIND, MEMORY_SAVE
 from tests.bench.heavy_callers import PACK, nested_filter, rows
 from tests.support.driving import Run, ok
 from tests.support.embedded import embedded
@@ -133,6 +133,20 @@ def test_a_batch_that_turns_out_heavy_halfway_releases_each_call_once(site, move
 
     assert [each["decision"]["verdict"] for each in answers] == ["allow", "allow"]
     assert len(run.steps("gate_decided")) == 2
+    assert moved == ["batch"]
+
+
+def test_a_batch_that_saves_a_note_and_turns_out_heavy_is_not_answered_as_a_retry(site, moved):
+    run = Run.start(site.admin, "recalling", subjects=["lee"])
+    calls = [
+        {"id": "save", "tool": MEMORY_SAVE.name, "arguments": {"note": "likes tea"}},
+        {"id": "find", "tool": MEMORY_FIND.name, "arguments": {"query": "tea"}},
+        {"id": "sift", "tool": "sift", "arguments": {"ids": [1] * 900, "seen": [0] * 900}},
+    ]
+
+    decisions = [each["decision"] for each in ok(run.post("batch", calls=calls))["answers"]]
+
+    assert [(each["verdict"], each.get("replayed")) for each in decisions] == [("allow", None)] * 3
     assert moved == ["batch"]
 
 

@@ -82,8 +82,17 @@ def _changes(who: Caller, id: str, request: Batch) -> Iterator[Change[_Progress]
     for question, result in results:
         yield Change(partial(_report, who, id, question, result), _never, _result_refused)
     for asked in filter(None, questions):
-        ask, named = partial(_ask, who, id, asked), isinstance(asked, ProblemError) or asked.id
-        yield Change(ask, partial(_reads_tables, asked), _refused, repeatable=bool(named))
+        ask = partial(_ask, who, id, asked)
+        yield Change(ask, partial(_reads_tables, asked), _refused, _is_repeatable(asked))
+
+
+def _is_repeatable(question: AskCall | AskTurn | ProblemError) -> bool:
+    """A memory tool is run by the service, so the same call is skipped the second time."""
+    if isinstance(question, ProblemError):
+        return True
+    return bool(question.id) and not (
+        isinstance(question, AskCall) and question.tool in MEMORY_TOOLS
+    )
 
 
 async def _load(
