@@ -10,7 +10,7 @@ from fuseone.gate.fold.approvals import STATUS_AFTER
 from fuseone.gate.quorum import needs_of
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
-from fuseone.service.evidence.damage import read_places
+from fuseone.service.evidence.damage import sound_steps
 from fuseone.service.settings import WebhookSettings
 from fuseone.store.queries.steps import Place
 from fuseone.store.queries.webhooks import Backlog, Leased, backlog
@@ -82,17 +82,12 @@ async def events_of(service: Service, leased: Sequence[Leased]) -> list[tuple[St
 
     None for one not to send, as is any that would rest on a damaged step.
     """
-    steps = await _sound_steps(service, [each.place for each in leased])
+    steps = await sound_steps(service, [each.place for each in leased])
     # An approval is requested in the step after the decision that asked.
     requests = {(step.run, seq) for step in steps.values() if (seq := _request_of(step))}
-    steps |= await _sound_steps(service, [(run, seq - n) for run, seq in requests for n in (0, 1)])
+    steps |= await sound_steps(service, [(run, seq - n) for run, seq in requests for n in (0, 1)])
     url = service.settings.public_url
     return [_event(url, steps, place, agent) for place, agent, _ in leased]
-
-
-async def _sound_steps(service: Service, places: list[Place]) -> dict[Place, Step]:
-    checked = await read_places(service, places)
-    return {place: step for place, each in checked.items() if (step := each.read())}
 
 
 def _event(

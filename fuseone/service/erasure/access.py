@@ -12,7 +12,7 @@ from fuseone.service.core import Service
 from fuseone.service.erasure.scanning import scan
 from fuseone.service.erasure.scope import Scope
 from fuseone.service.erasure.views import AccessRequest, Why
-from fuseone.service.evidence.damage import read_places
+from fuseone.service.evidence.damage import sound_steps
 from fuseone.service.runs.subjects import subject_digest
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.queries.content import Item
@@ -87,8 +87,7 @@ async def _document(
 async def _describe_run(service: Service, run: str, why: Why, digest: str) -> dict[str, object]:
     state = (await read_states(service.reports, [run]))[run]
     erasures = await notable_steps(service.reports, run, ContentErased)
-    checked = await read_places(service, [each[:2] for each in erasures])
-    steps = [step for each in checked.values() if (step := each.read())]
+    steps = await sound_steps(service, [each[:2] for each in erasures])
     return {
         "id": run,
         "agent": state.agent,
@@ -97,7 +96,7 @@ async def _describe_run(service: Service, run: str, why: Why, digest: str) -> di
         "other_subjects": (await count_other_subjects(service.reports, [run], digest))[run],
         "erased": [
             {"ref": step.data.ref, "at": to_time(step.at_ms), "ground": step.data.ground}
-            for step in steps
+            for step in steps.values()
             if isinstance(step.data, ContentErased)
         ],
     }
@@ -105,10 +104,10 @@ async def _describe_run(service: Service, run: str, why: Why, digest: str) -> di
 
 async def _describe_items(service: Service, items: list[Item]) -> list[bytes]:
     """Leaves out why staff opened the run, which is the auditor's record and not the subject's."""
-    checked = await read_places(service, [item[:2] for item in items])
+    steps = await sound_steps(service, [item[:2] for item in items])
     described = []
     for item in items:
-        step = checked[item[:2]].read() if item[:2] in checked else None
+        step = steps.get(item[:2])
         about = {"kind": step.data.kind, "at": to_time(step.at_ms)} if step else {}
         value = {"value": msgspec.Raw(item.raw)} if step and item.raw else {"damaged": True}
         if about.get("kind") != ContentOpened.kind:

@@ -45,10 +45,16 @@ async def read_places(service: Service, places: Iterable[Place]) -> dict[Place, 
     return {(step.run, step.seq): step for step in steps}
 
 
+async def sound_steps(service: Service, places: Iterable[Place]) -> dict[Place, Step]:
+    """Those of these steps that exist and are not damaged."""
+    checked = await read_places(service, places)
+    return {place: step for place, each in checked.items() if (step := each.read())}
+
+
 async def sound_acts(service: Service, seqs: Iterable[int | None]) -> dict[int | None, Step]:
-    """Those of these steps of the installation's chain that are not damaged."""
-    steps = await read_places(service, [(INSTALLATION, seq) for seq in seqs if seq])
-    return {seq: step for (_, seq), each in steps.items() if (step := each.read())}
+    """As `sound_steps`, on the installation's chain."""
+    steps = await sound_steps(service, [(INSTALLATION, seq) for seq in seqs if seq])
+    return {seq: step for (_, seq), step in steps.items()}
 
 
 def describe_damage(run: str, seq: int, damage: str) -> StepView:

@@ -7,7 +7,7 @@ from fuseone.gate.fold.approvals import STATUS_AFTER
 from fuseone.gate.state import Approval
 from fuseone.service.access.tokens import names_of
 from fuseone.service.core import Service
-from fuseone.service.evidence.damage import read_places
+from fuseone.service.evidence.damage import sound_steps
 from fuseone.store.queries.facts import read_facts
 from fuseone.store.queries.steps import Place
 from fuseone.trail.kinds import ApprovalAnswered, ApprovalDecided, GateDecided
@@ -37,8 +37,7 @@ async def answers_to(service: Service, decisions: Sequence[Step]) -> list[Answer
         [(step.run, seq) for seq in (where.get(request, []) if request else _whole_tool(step))]
         for step, request in zip(decisions, requests, strict=True)
     ]
-    checked = await read_places(service, [place for each in places for place in each])
-    steps = {place: step for place, each in checked.items() if (step := each.read())}
+    steps = await sound_steps(service, [place for each in places for place in each])
     names = await names_of(service, {step.actor for step in steps.values()}) if steps else {}
     return [
         _describe([steps.get(place) for place in each], names) if request or each else Answers()

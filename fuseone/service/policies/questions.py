@@ -9,7 +9,7 @@ from msgspec import Struct
 from fuseone.gate.state import UNDECLARED, Approval
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
-from fuseone.service.evidence.damage import broken, read_places
+from fuseone.service.evidence.damage import broken, sound_steps
 from fuseone.store.queries.facts import read_facts
 from fuseone.store.queries.steps import Place, latest_of_kind
 from fuseone.trail.kinds import ApprovalRequested, GateDecided
@@ -125,8 +125,7 @@ async def _questions(
     # The decision that asked is the step before the request.
     places = [(run, seq - 1) for run, seq in approvals]
     places += [(run, each.decided) for (run, _), each in approvals.items() if each.decided]
-    checked = await read_places(service, places)
-    steps = {place: step for place, each in checked.items() if (step := each.read())}
+    steps = await sound_steps(service, places)
     for run, _ in set(places) - steps.keys():
         raise broken(f"run {run}")
     return [

@@ -8,7 +8,7 @@ from fuseone.gate.errors import InvalidError
 from fuseone.service.access.tokens import names_of
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
-from fuseone.service.evidence.damage import read_places
+from fuseone.service.evidence.damage import sound_steps
 from fuseone.store.queries.steps import Place, latest_of_kind
 from fuseone.trail.acts import INSTALLATION
 from fuseone.trail.seal import Step
@@ -44,12 +44,11 @@ async def read_acts(service: Service, kind: str, before: str, run: str = "") -> 
     else:
         newest = min(seq - 1, service.ledger.installation.seq)
         places = [(INSTALLATION, each) for each in range(newest, 0, -1)[: PAGE + 1]]
-    checked = await read_places(service, places[:PAGE])
-    read = {each: checked[each].read() if each in checked else None for each in places[:PAGE]}
-    steps = [step for step in read.values() if step]
+    sound = await sound_steps(service, places[:PAGE])
+    steps = [sound[each] for each in places[:PAGE] if each in sound]
     people = {each for s in steps for each in (s.actor, getattr(s.data, "principal", s.actor))}
     next = "{}.{}".format(*places[PAGE - 1]) if len(places) > PAGE else None
-    damaged = [each for each, step in read.items() if not step]
+    damaged = [each for each in places[:PAGE] if each not in sound]
     return AuditEvents(
         steps, damaged, {id: id for id in people} | await names_of(service, people), next
     )

@@ -8,7 +8,7 @@ from msgspec import Struct
 from fuseone.gate.state import Question
 from fuseone.service.callers import READERS, Caller
 from fuseone.service.core import Service
-from fuseone.service.evidence.damage import read_places, sound_acts
+from fuseone.service.evidence.damage import sound_acts, sound_steps
 from fuseone.service.runs.halts import halts_in_force
 from fuseone.store.queries import health
 from fuseone.store.queries.facts import read_facts
@@ -66,8 +66,8 @@ async def overdue_calls(service: Service, who: Caller) -> list[Overdue]:
     """The latest calls and turns that passed their deadline and are still unaccounted for."""
     who.require(*READERS)
     latest = await health.latest_unknown_outcomes(service.reports, who, MOST_SHOWN)
-    checked = await read_places(service, latest)
-    steps = [step for each in latest if each in checked and (step := checked[each].read())]
+    sound = await sound_steps(service, latest)
+    steps = [sound[each] for each in latest if each in sound]
     places = [(step.run, step.data.id) for step in steps if isinstance(step.data, OutcomeUnknown)]
     questions = await read_facts(service.reports, Question, places)
     return [

@@ -16,7 +16,7 @@ from fuseone.gate.views import ApprovalView, RunView
 from fuseone.policy.model import Policy
 from fuseone.service.callers import READERS, Caller
 from fuseone.service.core import Service, is_run_id, no_such_run
-from fuseone.service.evidence.damage import broken, read_checked, read_places
+from fuseone.service.evidence.damage import broken, read_checked, sound_steps
 from fuseone.service.evidence.log import require_visible
 from fuseone.service.reports.listing import RunLine, describe_line
 from fuseone.service.visibility import run_view
@@ -92,8 +92,7 @@ async def _entries(service: Service, id: str, first: int, count: int) -> list[En
     entries = {each.seq: Entry(each.seq, each.body, each.seal, each.read()) for each in steps}
     remarks = (kinds.Correction, kinds.ContentErased)
     later = await step_queries.notable_steps(service.reports, id, *remarks, after=first)
-    checked = await read_places(service, [(id, row.seq) for row in later])
-    for remark in filter(None, (each.read() for each in checked.values())):
+    for remark in (await sound_steps(service, [(id, row.seq) for row in later])).values():
         _attach(remark, entries)
     await _show_kept_reasons(service, entries.values())
     return list(entries.values())
@@ -179,12 +178,12 @@ async def find_content(service: Service, who: Caller, ref: str) -> tuple[Entry, 
 async def steps_at(service: Service, who: Caller, places: Iterable[Link]) -> dict[Link, Step]:
     """Leaves out those that are damaged, and those of runs that the caller may not see."""
     rows = await step_queries.steps_at(service.reports, who, [(p.run, p.step) for p in places])
-    return await _sound_steps(service, [Link(row.run, row.seq) for row in rows])
+    return await _linked_steps(service, [Link(row.run, row.seq) for row in rows])
 
 
-async def _sound_steps(service: Service, places: Iterable[Link]) -> dict[Link, Step]:
-    checked = await read_places(service, [(place.run, place.step) for place in places])
-    return {Link(*place): step for place, each in checked.items() if (step := each.read())}
+async def _linked_steps(service: Service, places: Iterable[Link]) -> dict[Link, Step]:
+    steps = await sound_steps(service, [(place.run, place.step) for place in places])
+    return {Link(*place): step for place, step in steps.items()}
 
 
 async def trace_taints(
@@ -204,7 +203,7 @@ async def trace_taints(
         if not heads:
             break
         places = heads.values()
-        found = await (steps_at(service, who, places) if hop else _sound_steps(service, places))
+        found = await (steps_at(service, who, places) if hop else _linked_steps(service, places))
         reached = {id: found[head] for id, head in heads.items() if head in found}
         heads = {}
         for id, step in reached.items():
