@@ -10,6 +10,7 @@ from jsonschema_rs import ValidationError
 
 from fuseone.policy.bash.lists import CommandList
 from fuseone.policy.diagnostics import UNDECLARED, nearest, quoted
+from fuseone.policy.editor_schema import FLAG, TEXT, TEXTS, mapping_of, object_with
 from fuseone.policy.hosts import Host, parse_host
 from fuseone.policy.names import ExceptedNames
 from fuseone.policy.nodes import Node
@@ -23,48 +24,36 @@ T = TypeVar("T")
 EFFECTS: tuple[Effect, ...] = get_args(Effect)
 _LOCAL_ROOT = re.compile(r"\$local\.([a-z_]+)")
 
-_TEXTS = {"type": ["string", "array"], "items": {"type": "string"}}
-_NAMES = {"type": ["string", "array"], "items": _TEXTS}
+_NAMES = {"type": ["string", "array"], "items": TEXTS}
 _EFFECT = {"enum": list(EFFECTS)}
 
 
 def _short_or_long(short: dict[str, Any], main: str, others: dict[str, Any]) -> dict[str, Any]:
-    long = {"properties": {main: short, **others}, "required": [main]}
-    return {"anyOf": [short, {"type": "object", **long, "additionalProperties": False}]}
+    return {"anyOf": [short, object_with({main: short, **others}, main)]}
 
 
-def _mapping_of(value: dict[str, Any]) -> dict[str, Any]:
-    return {"type": "object", "additionalProperties": value}
-
-
-_PATHS = _short_or_long(
-    _TEXTS, "roots", {"except": _NAMES, "unless": _NAMES, "optional": {"type": "boolean"}}
-)
-_TEXT = {"type": "string"}
-_SHELL_KEYS = {"argument": _TEXT, "list": _TEXT, "reads": _PATHS, "writes": _PATHS}
-_HOSTS = _short_or_long(_TEXTS, "hosts", {"optional": {"type": "boolean"}})
-_COMMAND = _short_or_long(_EFFECT, "effect", {"except": _TEXTS, "paths": _PATHS})
+_PATHS = _short_or_long(TEXTS, "roots", {"except": _NAMES, "unless": _NAMES, "optional": FLAG})
+_SHELL_KEYS = {"argument": TEXT, "list": TEXT, "reads": _PATHS, "writes": _PATHS}
+_HOSTS = _short_or_long(TEXTS, "hosts", {"optional": FLAG})
+_COMMAND = _short_or_long(_EFFECT, "effect", {"except": TEXTS, "paths": _PATHS})
 
 FENCE_KEYS: dict[str, dict[str, Any]] = {
     "schema": {"type": "object", "description": "A JSON Schema that the arguments must fit."},
     "pin": {"type": "string", "description": "The digest of the definition that was reviewed."},
     "base": {"type": "string", "description": "The folder that relative paths start from."},
-    "paths": {**_mapping_of(_PATHS), "description": "Argument -> the roots its paths stay in."},
-    "hosts": {**_mapping_of(_HOSTS), "description": "Argument -> the hosts its URLs may name."},
+    "paths": {**mapping_of(_PATHS), "description": "Argument -> the roots its paths stay in."},
+    "hosts": {**mapping_of(_HOSTS), "description": "Argument -> the hosts its URLs may name."},
     "commands": {
-        **_mapping_of(_mapping_of(_COMMAND)),
+        **mapping_of(mapping_of(_COMMAND)),
         "description": "Argument -> listed command -> the effect at which it is judged.",
     },
     "filters": {
-        **_mapping_of(_PATHS),
+        **mapping_of(_PATHS),
         "description": "Argument -> the fence whose excepted names its globs must not pick.",
     },
     "shell": {
-        "type": "object",
+        **object_with(_SHELL_KEYS, *_SHELL_KEYS),
         "description": "Judges a bash command line by its parts, against a command list.",
-        "properties": _SHELL_KEYS,
-        "required": list(_SHELL_KEYS),
-        "additionalProperties": False,
     },
 }
 
@@ -225,11 +214,6 @@ def _parsed(node: Node, parse: Callable[[str], T | None], what: str, hint: str) 
     return value
 
 
-def _is_optional(node: Node) -> bool:
-    optional = node.get("optional")
-    return bool(optional and optional.flag())
-
-
 def _read_globs(node: Node | None) -> re.Pattern[str] | None:
     globs = [glob for item in (node.items() if node else []) if (glob := item.text())]
     return re.compile("|".join(map(translate, globs))) if globs else None
@@ -246,7 +230,7 @@ def _read_paths(node: Node) -> PathFence:
             roots.append(root)
     excepted, unless = _read_names(node.get("except")), _read_names(node.get("unless"))
     names = ExceptedNames(excepted, unless) if excepted else None
-    return PathFence(tuple(roots), names, _is_optional(node), tuple(local_roots))
+    return PathFence(tuple(roots), names, node.is_set("optional"), tuple(local_roots))
 
 
 def _read_names(node: Node | None) -> list[str]:
@@ -275,7 +259,7 @@ def _read_hosts(node: Node) -> HostFence:
     hosts = [
         _parsed(item, parse_host, "a host", hint) for item in (listed.items() if listed else [])
     ]
-    return HostFence(tuple(filter(None, hosts)), _is_optional(node))
+    return HostFence(tuple(filter(None, hosts)), node.is_set("optional"))
 
 
 def _read_commands(node: Node) -> tuple[Command, ...]:

@@ -139,6 +139,11 @@ class Node:
             self._expected(options, f"write {options}")
         return flag
 
+    def is_set(self, key: str) -> bool:
+        """Whether a mapping has this flag, and it is true."""
+        given = self.get(key)
+        return bool(given and given.flag())
+
     def count(self, least: int = 0, most: int = 10**12) -> int | None:
         digits = _COUNT.fullmatch(str(self.value).strip()) if self._is_scalar else None
         if digits and least <= (count := int(digits[1].replace("_", ""))) <= most:

@@ -11,6 +11,7 @@ from cel_expr_python import cel  # type: ignore[import-untyped]
 
 from fuseone.policy import expressions
 from fuseone.policy.diagnostics import quoted
+from fuseone.policy.editor_schema import mapping_of, object_with, one_or_more
 from fuseone.policy.functions import Evaluation, UnreadableError, key_text
 from fuseone.policy.nodes import Node
 from fuseone.policy.programs import FAILED, Program, compile_program, new_environment, value_of
@@ -24,16 +25,9 @@ _SOURCE_KEYS = {
     "key": {"type": "string", "description": "CEL over `it`, the record, and `args`."},
     "within": {"type": "string", "description": "The dotted path from the result to its records."},
 }
-_SOURCE = {
-    "type": "object",
-    "properties": _SOURCE_KEYS,
-    "required": ["key"],
-    "additionalProperties": False,
-}
 SCHEMA: dict[str, Any] = {
-    "type": "object",
+    **mapping_of(one_or_more(object_with(_SOURCE_KEYS, "key"))),
     "propertyNames": {"pattern": f"^{KIND}$"},
-    "additionalProperties": {"anyOf": [_SOURCE, {"type": "array", "items": _SOURCE}]},
 }
 
 

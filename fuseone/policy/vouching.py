@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from fuseone.policy.diagnostics import nearest, quoted
+from fuseone.policy.editor_schema import FLAG, TEXT, mapping_of, object_with, one_or_more
 from fuseone.policy.fences import by_argument, main_value, read_argument
 from fuseone.policy.nodes import Node
 from fuseone.policy.shapes import SHAPES
@@ -18,50 +19,37 @@ _SOURCES: tuple[Source, ...] = ("input", "created", "record")
 _RESULT_SOURCES = _SOURCES[1:]
 _MATCHES = ("whole", "host")
 _KIND = "[a-z][a-z0-9_]*"
-_TEXT = {"type": "string"}
-
-
-def _object(properties: dict[str, Any], *required: str) -> dict[str, Any]:
-    closed = {"type": "object", "additionalProperties": False}
-    return {**closed, "properties": properties, "required": list(required)}
-
-
-def _one_or_more(item: dict[str, Any]) -> dict[str, Any]:
-    return {"anyOf": [item, {"type": "array", "items": item}]}
 
 
 _TARGET_KEYS = {
-    "kind": _TEXT,
-    "from": _one_or_more({"enum": list(_SOURCES)}),
-    "field": _TEXT,
+    "kind": TEXT,
+    "from": one_or_more({"enum": list(_SOURCES)}),
+    "field": TEXT,
     "match": {"enum": list(_MATCHES)},
 }
 _NEEDS_KEYS = {
-    "targets": {
-        "type": "object",
-        "additionalProperties": {"anyOf": [_TEXT, _object(_TARGET_KEYS, "kind")]},
-    },
-    "title": _TEXT,
-    "free": _one_or_more(_TEXT),
+    "targets": mapping_of({"anyOf": [TEXT, object_with(_TARGET_KEYS, "kind")]}),
+    "title": TEXT,
+    "free": one_or_more(TEXT),
 }
 _VOUCHER_KEYS = {
-    "kind": _TEXT,
-    "field": _TEXT,
+    "kind": TEXT,
+    "field": TEXT,
     "as": {"enum": list(_RESULT_SOURCES)},
-    "within": _TEXT,
+    "within": TEXT,
     "where": {"type": "object"},
-    "json": {"type": "boolean"},
-    "prose": {"type": "boolean"},
+    "json": FLAG,
+    "prose": FLAG,
 }
 
 VOUCHING_KEYS: dict[str, dict[str, Any]] = {
     "if_vouched": {
-        **_object(_NEEDS_KEYS),
+        **object_with(_NEEDS_KEYS),
         "description": "Lets a call pass the taint check where its targets are vouched for.",
     },
     "vouches_for": {
         "type": "array",
-        "items": _object(_VOUCHER_KEYS, "kind", "field"),
+        "items": object_with(_VOUCHER_KEYS, "kind", "field"),
         "description": "The fields of the result that outsiders cannot write.",
     },
 }
@@ -171,9 +159,8 @@ def _read_voucher(tool: Node, node: Node) -> Voucher | None:
         given.error("a read creates nothing", "write `as: record`")
     wanted = {member: _read_wanted(value) for member, value in (where.entries() if where else [])}
     way, within = _read_way(field), _read_way(node.get("within"))
-    as_json = bool((flag := node.get("json")) and flag.flag())
-    name, prose = _read_kind(kind), bool((flag := node.get("prose")) and flag.flag())
-    if flag and prose and name not in SHAPES:
+    name, as_json, prose = _read_kind(kind), node.is_set("json"), node.is_set("prose")
+    if prose and (flag := node.get("prose")) and name not in SHAPES:
         hint = f"an id never comes from prose; {nearest(name, SHAPES, 'kind that does')}"
         flag.error(f"the kind {quoted(name)} cannot be found in prose", hint)
     return Voucher(name, source, way, within, wanted, as_json, prose) if source else None

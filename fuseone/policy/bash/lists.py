@@ -8,6 +8,7 @@ from typing import Any, Literal, get_args
 
 from fuseone.policy.bash.words import Word
 from fuseone.policy.diagnostics import nearest, quoted
+from fuseone.policy.editor_schema import FLAG, TEXT, TEXTS, mapping_of, object_with
 from fuseone.policy.nodes import Node
 from fuseone.policy.shell import split_command
 from fuseone.trail.parts import Effect
@@ -33,24 +34,15 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 _OUTCOMES: tuple[Effect | Literal["ask"], ...] = (*get_args(Effect), "ask")
 _VALUE_KINDS = tuple(kind for kind in KINDS if kind not in ("variable", "none", "files", "awk"))
 
-_WORDS = {"type": ["string", "array"], "items": {"type": "string"}}
 _OUTCOME = {"enum": list(_OUTCOMES)}
-_FLAG = {"type": "boolean"}
 _ENTRY_KEYS: dict[str, Any] = {
     "effect": _OUTCOME,
-    **dict.fromkeys(("external", "egress", "override"), _FLAG),
-    **dict.fromkeys(("flags", "recursive", "operands", "only", "except", *_VALUE_KINDS), _WORDS),
-    "then": {"type": "string"},
+    **dict.fromkeys(("external", "egress", "override"), FLAG),
+    **dict.fromkeys(("flags", "recursive", "operands", "only", "except", *_VALUE_KINDS), TEXTS),
+    "then": TEXT,
 }
-_ENTRY = {"type": "object", "properties": _ENTRY_KEYS, "additionalProperties": False}
-LIST_SCHEMA: dict[str, Any] = {
-    "type": "object",
-    "properties": {
-        "commands": {"type": "object", "additionalProperties": {"anyOf": [_OUTCOME, _ENTRY]}},
-        "variables": _WORDS,
-    },
-    "additionalProperties": False,
-}
+_COMMANDS = mapping_of({"anyOf": [_OUTCOME, object_with(_ENTRY_KEYS)]})
+LIST_SCHEMA = object_with({"commands": _COMMANDS, "variables": TEXTS})
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,11 +126,11 @@ def read_command_list(node: Node) -> CommandList:
     commands = node.get("commands")
     chosen: dict[tuple[str, ...], tuple[Node, Entry]] = {}
     given = [entry for _, entry in commands.entries()] if commands else []
-    for each in sorted(given, key=lambda entry: _is_set(entry, "override")):
+    for each in sorted(given, key=lambda entry: entry.is_set("override")):
         entry = _read_entry(each)
         for words in _read_names(each.key):
             first = chosen.get(words)
-            if first and _is_set(first[0], "override") == _is_set(each, "override"):
+            if first and first[0].is_set("override") == each.is_set("override"):
                 hint = f"the other is at {first[0].key.place}; `override: true` replaces it"
                 each.key.error(f"the command {quoted(' '.join(words))} is listed twice", hint)
             chosen[words] = each, entry
@@ -162,11 +154,6 @@ def _read_names(key: Node) -> Iterator[tuple[str, ...]]:
             key.error(f"{quoted(name)} is not the start of one simple command", hint)
         else:
             yield tuple(word.text for word in words)
-
-
-def _is_set(entry: Node, key: str) -> bool:
-    given = entry.get(key)
-    return bool(given and given.flag())
 
 
 def _words(node: Node | None) -> list[str]:
@@ -211,8 +198,8 @@ def _read_entry(node: Node) -> Entry:
     usual: tuple[Kind, ...] = () if then else ("reads",) if outcome == "read" else ("writes",)
     return Entry(
         effect=None if outcome == "ask" else outcome,
-        external=_is_set(node, "external"),
-        egress=_is_set(node, "egress"),
+        external=node.is_set("external"),
+        egress=node.is_set("egress"),
         flags=None if "*" in flags else frozenset(flags) | recursive,
         values={option: kind for kind in _VALUE_KINDS for option in _options(node.get(kind))},
         recursive=recursive,
