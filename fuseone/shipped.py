@@ -7,3 +7,7 @@ _ROOT = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
 
 TEMPLATES = _ROOT / "templates"
 POLICIES = _ROOT / "policies"
+
+
+def pack_names() -> list[str]:
+    return sorted(path.name for path in POLICIES.iterdir() if path.is_dir())

@@ -13,7 +13,7 @@ from fuseone.gate.policy_tests.cases import FILE
 from fuseone.policy.diagnostics import nearest, printable
 from fuseone.policy.keys import PACK, file_schema
 from fuseone.policy.loading import is_test, read_folder
-from fuseone.shipped import POLICIES
+from fuseone.shipped import POLICIES, pack_names
 
 
 def editor_schema(of_tests: bool) -> str:
@@ -86,7 +86,7 @@ def init(
 
 
 def _shipped(pack: str) -> dict[str, str]:
-    packs = sorted(path.name for path in POLICIES.iterdir() if path.is_dir())
+    packs = pack_names()
     if pack not in packs:
         raise click.BadParameter(nearest(pack, packs, "shipped pack"), param_hint="--pack")
     return read_folder(POLICIES / pack)

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from fnmatch import translate
 from typing import Any, TypeVar, get_args
 
 from jsonschema_rs import ValidationError
@@ -11,6 +10,7 @@ from jsonschema_rs import ValidationError
 from fuseone.policy.bash.lists import CommandList
 from fuseone.policy.diagnostics import UNDECLARED, nearest, quoted
 from fuseone.policy.editor_schema import FLAG, TEXT, TEXTS, mapping_of, object_with
+from fuseone.policy.globs import matcher
 from fuseone.policy.hosts import Host, parse_host
 from fuseone.policy.names import ExceptedNames
 from fuseone.policy.nodes import Node
@@ -215,8 +215,7 @@ def _parsed(node: Node, parse: Callable[[str], T | None], what: str, hint: str) 
 
 
 def _read_globs(node: Node | None) -> re.Pattern[str] | None:
-    globs = [glob for item in (node.items() if node else []) if (glob := item.text())]
-    return re.compile("|".join(map(translate, globs))) if globs else None
+    return matcher([glob for item in (node.items() if node else []) if (glob := item.text())])
 
 
 def _read_paths(node: Node) -> PathFence:

@@ -5,10 +5,10 @@ cover. So the Gate looks up such a tool as it does any other.
 """
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from collections.abc import Set as AbstractSet
 from fnmatch import filter as matching
-from fnmatch import fnmatchcase
+from fnmatch import fnmatchcase, translate
 from functools import lru_cache
 from typing import Any, Protocol, Self, TypeVar
 
@@ -30,6 +30,11 @@ _WILD = re.compile(r"\*|\?|\[!?\]?[^\]]*\]?")
 
 def is_glob(name: str) -> bool:
     return bool(_WILD.search(name))
+
+
+def matcher(globs: Sequence[str]) -> re.Pattern[str] | None:
+    """Matches what any of the globs does. None where there are no globs."""
+    return re.compile("|".join(map(translate, globs))) if globs else None
 
 
 def declaring_glob(name: str, globs: Iterable[str]) -> str | None:

@@ -12,6 +12,7 @@ from typing import Any, get_args
 from fuseone.policy import globs, records
 from fuseone.policy.approvers import GROUP, MAX_QUORUM, read_group
 from fuseone.policy.bash.lists import LIST_SCHEMA
+from fuseone.policy.editor_schema import object_with
 from fuseone.policy.fences import FENCE_KEYS
 from fuseone.policy.nodes import NAME, Node, to_seconds
 from fuseone.policy.vouching import VOUCHING_KEYS
@@ -46,13 +47,9 @@ def read_keys(node: Node, keys: Keys) -> dict[str, Any]:
 
 
 def mapping(keys: Keys) -> Key:
-    schema = {
-        "type": "object",
-        "properties": {name: dict(key.schema) for name, key in keys.items()},
-        "required": [name for name, key in keys.items() if key.required],
-        "additionalProperties": False,
-    }
-    return Key(lambda node: read_keys(node, keys), schema)
+    properties = {name: dict(key.schema) for name, key in keys.items()}
+    required = [name for name, key in keys.items() if key.required]
+    return Key(lambda node: read_keys(node, keys), object_with(properties, *required))
 
 
 def later(schema: Mapping[str, Any]) -> Key:

@@ -14,7 +14,7 @@ from fuseone.policy.lints import lint
 from fuseone.policy.model import Policy
 from fuseone.policy.nodes import Node
 from fuseone.policy.parsing import Aliased, parse
-from fuseone.shipped import POLICIES
+from fuseone.shipped import POLICIES, pack_names
 
 __all__ = [
     "Diagnostic",
@@ -79,7 +79,7 @@ def _included(own: Mapping[str, str], folder: Path) -> dict[str, str]:
     for name, text in own.items():
         for item in _includes(name, text) if _INCLUDE.search(text) and not is_test(name) else ():
             place = (str(folder / name), item.line, item.column)
-            shipped = sorted(path.name for path in POLICIES.iterdir() if path.is_dir())
+            shipped = pack_names()
             if item.value not in shipped:
                 message = f"no pack called {quoted(str(item.value))} is shipped"
                 hint = nearest(str(item.value), shipped, "shipped pack")

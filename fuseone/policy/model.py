@@ -38,6 +38,7 @@ class Tool:
     fences: Fences | None = None  # schema, pin, paths, base, commands, hosts
     vouching: Vouching | None = None  # what it needs vouched, and what its result vouches for
     records: tuple[RecordSource, ...] = ()
+    when_failed: Literal["skip", "ask"] = "skip"
 
     @property
     def record_kinds(self) -> set[str]:
@@ -47,8 +48,6 @@ class Tool:
     def effects(self) -> tuple[Effect, ...]:
         """Every effect at which a call of it can be judged."""
         return (self.effect, *(self.fences.command_effects if self.fences else ()))
-
-    when_failed: Literal["skip", "ask"] = "skip"
 
 
 MEMORY_SAVE = Tool("$fuseone.memory.save", "read", stall=False)

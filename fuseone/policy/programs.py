@@ -75,7 +75,7 @@ class Program:
             text = " ".join(self._costs.bounded(self._words, in_chunks))
             words = expressions.with_json_numbers(expressions.tokens(text))
             try:
-                program = self._environment.compile(" ".join(word.text for word in words))
+                program = self._environment.compile(_text_of(words))
             except RuntimeError:  # its chunks take it past CEL's limit of nesting
                 program = self._bounded(False) if in_chunks else self.plain
             self._rewritten[in_chunks] = program
@@ -111,7 +111,7 @@ def compile_program(
         node.at(offset).error(f"the condition does not parse: {message}", hint)
         return None
     written, words = words, expressions.with_json_numbers(words)
-    rewritten = " ".join(word.text for word in words)
+    rewritten = _text_of(words)
     try:
         program = Program(written, environment.compile(rewritten), environment)
         return _in_use.setdefault((source, id(environment)), program)
@@ -119,6 +119,10 @@ def compile_program(
         for offset, message in _problems(problem, rewritten):
             node.at(_written_at(words, offset)).error(*_explained(message, hint_for))
         return None
+
+
+def _text_of(words: list[Token]) -> str:
+    return " ".join(word.text for word in words)
 
 
 def _problems(problem: RuntimeError, text: str) -> Iterator[tuple[int, str]]:
@@ -152,7 +156,7 @@ def _in_words(message: str) -> str:
 def type_errors(source: str, environment: cel.Env) -> dict[int, str]:
     """Of an expression that parses, by their offset in it."""
     words = expressions.with_json_numbers(expressions.tokens(source))
-    rewritten = " ".join(word.text for word in words)
+    rewritten = _text_of(words)
     try:
         environment.compile(rewritten)
     except RuntimeError as problem:

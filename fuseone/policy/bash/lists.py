@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase, translate
+from fnmatch import fnmatchcase
 from typing import Any, Literal, get_args
 
 from fuseone.policy.bash.words import Word
 from fuseone.policy.diagnostics import nearest, quoted
 from fuseone.policy.editor_schema import FLAG, TEXT, TEXTS, mapping_of, object_with
+from fuseone.policy.globs import matcher
 from fuseone.policy.nodes import Node
 from fuseone.policy.shell import split_command
 from fuseone.trail.parts import Effect
@@ -165,16 +166,12 @@ def _words(node: Node | None) -> list[str]:
     return [word for item in node.items() for word in _words(item)]
 
 
-def _globs(globs: Sequence[str]) -> re.Pattern[str] | None:
-    return re.compile("|".join(map(translate, globs))) if globs else None
-
-
 def _read_variables(node: Node | None) -> re.Pattern[str] | None:
     globs = _words(node)
     for glob in globs:
         if node and not re.match(r"[A-Za-z_][A-Za-z0-9_*]*=", glob):
             node.error(f"{quoted(glob)} is not NAME=value", "write one such as CI=1 or NODE_ENV=*")
-    return _globs(globs)
+    return matcher(globs)
 
 
 def _options(node: Node | None) -> list[str]:
@@ -204,8 +201,8 @@ def _read_entry(node: Node) -> Entry:
         values={option: kind for kind in _VALUE_KINDS for option in _options(node.get(kind))},
         recursive=recursive,
         operands=_read_operands(node.get("operands")) or usual,
-        only=_globs(_words(node.get("only"))),
-        excepted=_globs(_words(node.get("except"))),
+        only=matcher(_words(node.get("only"))),
+        excepted=matcher(_words(node.get("except"))),
         then=None if then is None else tuple(_words(then)),
     )
 
