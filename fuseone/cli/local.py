@@ -1,15 +1,15 @@
 """For commands that work on the database and the keys themselves, with or without a server."""
 
 import asyncio
-import os
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import click
 import psycopg
 
+from fuseone.cli.options import variable_option
 from fuseone.gate.errors import ProblemError
 from fuseone.policy.loading import PackError
 from fuseone.service.core import Service, open_service
@@ -21,28 +21,16 @@ from fuseone.store.schema import SchemaError, migrate
 T = TypeVar("T")
 
 
-def _setting(variable: str) -> Callable[[click.Context, click.Parameter, Any], None]:
-    """A callback for an option that stands in for an environment variable."""
-
-    def store(context: click.Context, parameter: click.Parameter, value: Any) -> None:
-        if value is not None:
-            os.environ[variable] = str(value)
-
-    return store
-
-
-data_option = click.option(
+data_option = variable_option(
     "--data",
+    "FUSEONE_DATA",
     type=click.Path(file_okay=False, path_type=Path),
-    expose_value=False,
-    callback=_setting("FUSEONE_DATA"),
     help="The folder of the keys and the private Postgres (FUSEONE_DATA).",
 )
-policies_option = click.option(
+policies_option = variable_option(
     "--policies",
+    "FUSEONE_POLICIES",
     type=click.Path(file_okay=False, exists=True, path_type=Path),
-    expose_value=False,
-    callback=_setting("FUSEONE_POLICIES"),
     help="The pack's folder (FUSEONE_POLICIES). Without one, the starter pack.",
 )
 

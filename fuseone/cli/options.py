@@ -3,10 +3,13 @@
 import os
 import re
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import click
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 _LISTS = ("--role", "--group", "--agent", "--model")
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
@@ -21,6 +24,16 @@ note_option = click.option("--note", help="Why, for the record. The model never 
 tell_option = click.option(
     "--tell", metavar="WORDS", help="Words for the model, such as what to do instead."
 )
+
+
+def variable_option(flag: str, variable: str, **attributes: Any) -> Callable[[F], F]:
+    """An option that sets an environment variable, and is not passed to its command."""
+
+    def store(context: click.Context, parameter: click.Parameter, value: object) -> None:
+        if value:
+            os.environ[variable] = str(value)
+
+    return click.option(flag, expose_value=False, callback=store, **attributes)
 
 
 class ManyValues(click.Command):

@@ -1,7 +1,6 @@
 """`fuseone policy init`: a first pack, from a shipped one or from an agent's tools."""
 
 import json
-import os
 import re
 import shlex
 from collections.abc import Mapping
@@ -9,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from fuseone.cli.options import variable_option
 from fuseone.gate.policy_tests.cases import FILE
 from fuseone.policy.diagnostics import nearest, printable
 from fuseone.policy.keys import PACK, file_schema
@@ -44,7 +44,9 @@ class _WithCommand(click.Command):
     help="Draft it from the tools that `fuseone gateway` saw while the agent was in monitor mode.",
 )
 @click.option("--agent", default="assistant", show_default=True, help="The agent of a draft.")
-@click.option("--data", metavar="DIR", help="With --from-gateway: the service's data folder.")
+@variable_option(
+    "--data", "FUSEONE_DATA", metavar="DIR", help="With --from-gateway: the service's data folder."
+)
 @click.option("--pin", is_flag=True, help="With --from-mcp: block a tool whose definition changes.")
 def init(
     folder: Path | None,
@@ -52,7 +54,6 @@ def init(
     from_mcp: bool,
     from_gateway: bool,
     agent: str,
-    data: str | None,
     pin: bool,
     server: list[str],
 ) -> None:
@@ -64,13 +65,11 @@ def init(
         raise click.UsageError("Write it as: fuseone policy init --from-mcp [DIR] -- COMMAND...")
     if from_mcp and from_gateway:
         raise click.UsageError("Give either --from-mcp or --from-gateway.")
-    draft = (
-        _drafted(server, agent, pin)
-        if from_mcp
-        else _watched(agent, data)
-        if from_gateway
-        else None
-    )
+    draft = None
+    if from_mcp:
+        draft = _draft_from_mcp(server, agent, pin)
+    elif from_gateway:
+        draft = _draft_from_gateway(agent)
     if draft and folder is None:
         click.echo(draft, nl=False)
         return
@@ -92,7 +91,7 @@ def _shipped(pack: str) -> dict[str, str]:
     return read_folder(POLICIES / pack)
 
 
-def _drafted(server: list[str], agent: str, pin: bool) -> str:
+def _draft_from_mcp(server: list[str], agent: str, pin: bool) -> str:
     # Imported here because the HTTP client would slow the start of `check` and `test`.
     from fuseone.client.errors import FuseOneError
     from fuseone.client.mcp.drafting import draft_pack
@@ -103,7 +102,7 @@ def _drafted(server: list[str], agent: str, pin: bool) -> str:
         raise click.ClickException(printable(str(error))) from None
 
 
-def _watched(agent: str, data: str | None) -> str:
+def _draft_from_gateway(agent: str) -> str:
     # Imported here because the service would slow the start of `check` and `test`.
     from fuseone.cli.local import operate
     from fuseone.cli.policy_draft import draft_pack
@@ -111,8 +110,6 @@ def _watched(agent: str, data: str | None) -> str:
     from fuseone.service.conversations.tools import watched
     from fuseone.service.reports.market import market_rate
 
-    if data:
-        os.environ["FUSEONE_DATA"] = data
     tools, models = operate(lambda service: watched(service, OPERATOR, agent))
     if not tools:
         raise click.ClickException(

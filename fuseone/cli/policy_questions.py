@@ -1,6 +1,5 @@
 """`fuseone policy questions`. It imports the service late, so `check` starts quickly."""
 
-import os
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
@@ -17,15 +16,13 @@ _HEADINGS = "Rule, Tool, Asked, Only reason, Approved, Refused, Expired, Unanswe
 
 @click.command()
 @period_options(since="7d")
-def questions(since_ms: int, agent: str | None, data: str | None, as_json: bool) -> None:
+def questions(since_ms: int, agent: str | None, as_json: bool) -> None:
     """Rank what people were asked by rule and tool, with how they answered."""
     from fuseone.cli.local import operate
     from fuseone.cli.output import print_json, print_table
     from fuseone.service.callers import OPERATOR
     from fuseone.service.policies.questions import rank_questions
 
-    if data:
-        os.environ["FUSEONE_DATA"] = data
     ranking = operate(lambda service: rank_questions(service, OPERATOR, since_ms, agent))
     if as_json:
         print_json(ranking)

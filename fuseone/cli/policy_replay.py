@@ -1,7 +1,6 @@
 """`fuseone policy replay` and `audit`. They import the service late, so `check` starts quickly."""
 
 import json
-import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from msgspec import to_builtins
 
+from fuseone.cli.options import variable_option
 from fuseone.policy.loading import PackError, load_pack
 from fuseone.policy.model import Policy
 from fuseone.policy.nodes import to_seconds
@@ -48,7 +48,12 @@ def period_options(since: str | None) -> Callable[[Callable[..., None]], Callabl
             help="A duration, or a date in UTC.",
         ),
         click.option("--agent", help="Only this agent's runs."),
-        click.option("--data", metavar="DIR", help="The service's data folder (FUSEONE_DATA)."),
+        variable_option(
+            "--data",
+            "FUSEONE_DATA",
+            metavar="DIR",
+            help="The service's data folder (FUSEONE_DATA).",
+        ),
         click.option("--json", "as_json", is_flag=True, help="Print JSON for scripts."),
     )
 
@@ -84,16 +89,13 @@ def audit(**options: Any) -> None:
     sys.exit(1 if _replayed(None, **options).changes else 0)
 
 
-def _replayed(draft: Policy | None, data: str | None, as_json: bool, **scope: Any) -> "Report":
+def _replayed(draft: Policy | None, as_json: bool, **scope: Any) -> "Report":
     from rich.console import Console
 
     from fuseone.cli.local import operate
     from fuseone.service.callers import OPERATOR
     from fuseone.service.core import Service
     from fuseone.service.policies.replay import Scope, audit_decisions, replay_draft
-
-    if data:
-        os.environ["FUSEONE_DATA"] = data
 
     async def operation(service: Service) -> tuple["Report", str]:
         with Console(stderr=True).status("Replaying") as status:

@@ -10,6 +10,7 @@ import click
 
 from fuseone.cli.evidence import BROKEN, CheckpointFile, KeyText, checking, progress_bar
 from fuseone.cli.files import file_path
+from fuseone.cli.options import variable_option
 from fuseone.cli.output import json_option, plain, print_json
 from fuseone.verifier.bundle import verify_bundle
 from fuseone.verifier.notes import WITNESS_KEY, Checkpoint, VerifierKey
@@ -24,7 +25,9 @@ _FOLDER = click.Path(file_okay=False)
 @click.option("--since", type=CheckpointFile(), help="A checkpoint that the log must extend.")
 @click.option("--witness", type=KeyText(WITNESS_KEY), help="A key that must have cosigned it.")
 @click.option("--keep", type=file_path, help="If all is intact, save the checkpoint to this file.")
-@click.option("--data", type=_FOLDER, help="The folder of the keys and the private Postgres.")
+@variable_option(
+    "--data", "FUSEONE_DATA", type=_FOLDER, help="The folder of the keys and the private Postgres."
+)
 @json_option
 def command(
     bundle: BinaryIO | None,
@@ -32,7 +35,6 @@ def command(
     since: Checkpoint | None,
     witness: VerifierKey | None,
     keep: Path | None,
-    data: str | None,
     as_json: bool,
 ) -> None:
     """Check the database, or with BUNDLE and --key a bundle or receipt, offline.
@@ -43,7 +45,7 @@ def command(
         raise click.UsageError("give BUNDLE and --key together: a bundle's own word is not enough")
     with checking():
         seen = [_witnessed(since, witness)] if witness else []
-        report = _of_bundle(bundle, keys, since) if bundle else _of_database(data, since)
+        report = _of_bundle(bundle, keys, since) if bundle else _of_database(since)
         report.proved += seen
         if keep and report.intact and report.checkpoint:
             keep.write_text(report.checkpoint, encoding="utf-8")
@@ -70,12 +72,10 @@ def _of_bundle(bundle: BinaryIO, keys: tuple[VerifierKey, ...], since: Checkpoin
         return verify_bundle(bundle, keys, since, lambda done: progress(done, size))
 
 
-def _of_database(data: str | None, since: Checkpoint | None) -> Report:
+def _of_database(since: Checkpoint | None) -> Report:
     # Imported only here, so that checking a bundle loads no database code.
     from fuseone.cli.verify_database import verify_installation
 
-    if data:
-        os.environ["FUSEONE_DATA"] = data
     return verify_installation(since)
 
 
