@@ -64,17 +64,24 @@ def host_and_port(address: str) -> tuple[str, int]:
     return host.strip("[]") or "127.0.0.1", int(port)
 
 
+def host_in_url(host: str) -> str:
+    return f"[{host}]" if ":" in host else host
+
+
+def bind(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family)
+    except OSError as error:
+        cause = str(error.strerror).partition(" (while attempting")[0]  # which repeats the address
+        raise click.ClickException(
+            f"Cannot listen on {host_in_url(host)}:{port}: {cause}."
+        ) from None
+
+
 @contextmanager
 def listening(address: str) -> Iterator[tuple[socket.socket, str]]:
     """The socket for `--listen`, and its URL."""
     host, port = host_and_port(address)
-    family, written = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
-    try:
-        listener = socket.create_server((host, port), family=family)
-    except OSError as error:
-        cause = (
-            error.strerror if isinstance(error, socket.gaierror) else os.strerror(error.errno or 0)
-        )
-        raise click.ClickException(f"Cannot listen on {written}:{port}: {cause}.") from None
-    with listener:
-        yield listener, f"http://{written}:{listener.getsockname()[1]}"
+    with bind(host, port) as listener:
+        yield listener, f"http://{host_in_url(host)}:{listener.getsockname()[1]}"

@@ -10,6 +10,7 @@ import structlog
 import uvicorn
 
 from fuseone.cli.local import data_option, database_url, explained, policies_option, with_service
+from fuseone.cli.options import bind, host_in_url
 from fuseone.policy.loading import PackError
 from fuseone.service.core import Service
 from fuseone.service.policies.publishing import publish_folder
@@ -28,11 +29,12 @@ def command(host: str, port: int, workers: int) -> None:
     configure_logs()
     # uvicorn raises the signal again once it has drained; the private Postgres must still stop.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    local = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+    local = "127.0.0.1" if host in ("0.0.0.0", "::") else host_in_url(host)
     os.environ.setdefault("FUSEONE_PUBLIC_URL", f"http://{local}:{port}")
     os.environ.setdefault("FUSEONE_REPLICA", f"{socket.gethostname()}:{port}")
     with explained():
-        _require_free(host, port)
+        # First, so that a second start does not change the policy of a running server.
+        bind(host, port).close()
         settings = Settings.from_environment()
         check_server_settings()
         with database_url(settings, supervise=True) as url:
@@ -58,17 +60,6 @@ def command(host: str, port: int, workers: int) -> None:
                 timeout_keep_alive=75,
                 timeout_graceful_shutdown=settings.grace_s,
             )
-
-
-def _require_free(host: str, port: int) -> None:
-    """Checked first, so that a second start does not change the policy of a running server."""
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        socket.create_server((host, port), family=family).close()
-    except OSError as error:
-        raise click.ClickException(
-            f"Cannot listen on {host}:{port}: {os.strerror(error.errno or 0)}."
-        ) from None
 
 
 async def _load_policy(service: Service) -> None:
