@@ -9,6 +9,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from fuseone.policy.diagnostics import printable
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON for scripts.")
 
 
@@ -33,8 +35,7 @@ def print_json(value: object) -> None:
 
 def plain(value: object) -> str:
     """Escapes control characters, so that a terminal shows them and does not act on them."""
-    text = "" if value is None else str(value)
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    return "" if value is None else printable(str(value))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from fuseone.client.mcp.drafting import TOOL_NAME, URL_ARGUMENT, one_line, yaml_scalar
+from fuseone.client.mcp.pins import SCHEMAS_BY_NAME
 from fuseone.policy.diagnostics import errors_in
 from fuseone.policy.loading import check_pack
 from fuseone.policy.model import Rate
@@ -31,7 +32,6 @@ _VERBS = {
     "search show view",
 }
 _ANNOTATIONS = ("$schema", "description", "examples", "title")
-_BY_NAME = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
 _VALUES = ("const", "default", "enum")
 
 
@@ -91,7 +91,7 @@ def _without_annotations(schema: Any) -> Any:
         return schema
     kept = {}
     for key, value in schema.items():
-        if key in _BY_NAME and isinstance(value, dict):
+        if key in SCHEMAS_BY_NAME and isinstance(value, dict):
             kept[key] = {name: _without_annotations(each) for name, each in value.items()}
         elif key not in _ANNOTATIONS:
             kept[key] = value if key in _VALUES else _without_annotations(value)

@@ -83,8 +83,7 @@ class Gateway:
             return await self._pass_through(request, api, gate, upstream, client)
         body = _document(await _read_body(request))
         conversation = Conversation(gate, settings, api, request, body)
-        if conversation.run:
-            client.name_run(conversation.run)
+        client.run = conversation.run
         if body.get("stream"):
             client.relay = api.relay(body)
         return await Exchange(api, gate, conversation, upstream, client, settings.wait_s).serve()

@@ -30,10 +30,7 @@ class Downstream:
         self._written_at = 0.0
         self._interruption: str | None = None
         self._scope: asyncio.Timeout | None = None
-        self._run: str | None = None
-
-    def name_run(self, run: str) -> None:
-        self._run = run
+        self.run: str | None = None  # for the header FuseOne-Run
 
     @property
     def has_left(self) -> bool:
@@ -62,8 +59,8 @@ class Downstream:
         response = self.response
         response.set_status(status)
         response.headers.extend(headers)
-        if self._run:
-            response.headers["FuseOne-Run"] = self._run
+        if self.run:
+            response.headers["FuseOne-Run"] = self.run
         if kind:
             response.content_type = kind
         if kind == "text/event-stream":

@@ -55,7 +55,7 @@ class Exchange:
     async def _answer(self) -> Document:
         api, conversation = self._api, self._conversation
         opened = await conversation.ask_turn()
-        self._client.name_run(opened["run"])
+        self._client.run = opened["run"]
         if "stored" in opened:
             return conversation.stored_answer(opened)
         body = conversation.to_forward(opened)

@@ -72,7 +72,7 @@ def test(folder: Path, junit: Path | None, strict: bool) -> None:
         sources = read_folder(folder)
     with _problems_printed(folder):
         results = run_tests(sources)
-    for line in _told(results, folder):
+    for line in _result_lines(results, folder):
         click.echo(line)
     if junit:
         outcomes = tuple(replace(each, file=str(folder / each.file)) for each in results.outcomes)
@@ -85,7 +85,7 @@ def test(folder: Path, junit: Path | None, strict: bool) -> None:
     sys.exit(1 if results.failed or (strict and untested) else 0)
 
 
-def _told(results: Results, folder: Path) -> Iterator[str]:
+def _result_lines(results: Results, folder: Path) -> Iterator[str]:
     for outcome in results.outcomes:
         if failure := outcome.failure:
             place = f"{folder / outcome.file}:{failure.line}:{failure.column}"

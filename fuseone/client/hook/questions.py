@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 INLINE = "PreSkillShellCommand"
 QUESTIONS = ("PreToolUse", INLINE)
+ENDINGS = ("PostToolUse", "PostToolUseFailure", "PermissionDenied")
 SCHEDULERS = ("CronCreate", "ScheduleWakeup")
 _UNATTENDED_MODES = ("bypassPermissions", "dontAsk")
 

@@ -12,6 +12,7 @@ from fuseone.client.hook.journal import Entry, Journal, digest, forget_old_sessi
 from fuseone.client.hook.options import Options
 from fuseone.client.hook.outcomes import reported
 from fuseone.client.hook.questions import (
+    ENDINGS,
     INLINE,
     QUESTIONS,
     SCHEDULERS,
@@ -27,7 +28,6 @@ from fuseone.client.hook.transcripts import (
 )
 from fuseone.client.reports import failure
 
-ENDINGS = ("PostToolUse", "PostToolUseFailure", "PermissionDenied")
 _TAKING_CONTEXT = ("PostToolUse", "PostToolUseFailure", "UserPromptSubmit")
 _PAUSES = ("Stop", "SubagentStop")
 _INLINE_RESULT = {"result": "The output went into the skill's text, unseen.", "converted": True}

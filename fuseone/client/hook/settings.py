@@ -13,10 +13,11 @@ from typing import Any
 from fuseone.client.answers import Body
 from fuseone.client.errors import FuseOneError
 from fuseone.client.hook.options import Options
+from fuseone.client.hook.questions import ENDINGS, QUESTIONS
 
 # Without `onFailure`, a hook that cannot even start would let these run.
-GUARDING_EVENTS = ("PreToolUse", "PreSkillShellCommand")
-_TOOL_EVENTS = (*GUARDING_EVENTS, "PostToolUse", "PostToolUseFailure", "PermissionDenied")
+GUARDING_EVENTS = QUESTIONS
+_TOOL_EVENTS = (*GUARDING_EVENTS, *ENDINGS)
 EVENTS = (*_TOOL_EVENTS, "UserPromptSubmit", "SessionStart", "Stop", "SubagentStop", "SessionEnd")
 _HOST_PATIENCE = 3  # Claude Code waits this many times as long as the hook does
 
