@@ -90,10 +90,7 @@ class WebhookSettings:
     @classmethod
     def _named(cls, name: str, entry: _WebhookEntry) -> Self:
         place = f"FUSEONE_WEBHOOKS.{name}"
-        events, agents, groups = (
-            [each] if isinstance(each, str) else each
-            for each in (entry.events, entry.agents, entry.groups)
-        )
+        events, agents, groups = map(_as_list, (entry.events, entry.agents, entry.groups))
         _require_groups(groups, f"{place}.groups")
         return cls(
             name,
@@ -157,6 +154,10 @@ def _text(variable: str) -> str:
     return os.environ.get(variable, "").strip()
 
 
+def _as_list(given: str | list[str]) -> list[str]:
+    return [given] if isinstance(given, str) else given
+
+
 def _webhook_entries() -> dict[str, _WebhookEntry]:
     text = _text("FUSEONE_WEBHOOKS").removeprefix("\ufeff") or "{}"
     try:
@@ -207,9 +208,9 @@ def _keys(secrets: str, variable: str) -> tuple[bytes, ...]:
 def _roles_by_group(text: str) -> dict[str, list[str]]:
     try:
         given = msgspec.json.decode(text, type=dict[str, str | list[str]])
-        lists = {group: [r] if isinstance(r, str) else r for group, r in given.items()}
         return {
-            group: [g for role in roles for g in _grants(role)] for group, roles in lists.items()
+            group: [g for role in _as_list(roles) for g in _grants(role)]
+            for group, roles in given.items()
         }
     except msgspec.DecodeError as error:
         raise SettingsError(
@@ -226,7 +227,7 @@ def _group_names(text: str) -> dict[str, list[str]] | None:
         given = msgspec.json.decode(text, type=dict[str, str | list[str]])
     except msgspec.DecodeError as error:
         raise SettingsError(f"{wanted}: {error}.") from None
-    names = {group: [each] if isinstance(each, str) else each for group, each in given.items()}
+    names = {group: _as_list(each) for group, each in given.items()}
     _require_groups([name for each in names.values() for name in each], "FUSEONE_OIDC_GROUPS")
     return names
 

@@ -17,7 +17,6 @@ from fuseone.gate.errors import UnavailableError
 from fuseone.store.pacing import turn
 
 Connection = psycopg.AsyncConnection[TupleRow]
-Cursor = psycopg.AsyncCursor[TupleRow]
 Parameters = Sequence[Any] | dict[str, Any]
 
 SILENCE_LIMIT_S = 15

@@ -107,9 +107,9 @@ async def review(visit: Visit, id: str) -> Response[Any]:
     try:
         if approval.arguments is None:
             raise InvalidError("invalid_request", "This request has no arguments.")
-        await find_content(service, who, approval.arguments.ref)  # which refuses a damaged step
-        opened = await open_content(service, who, approval.arguments.ref, filled(Open, form))
-        local = approval.local and await _open_local(visit, approval.local.ref)
+        shown = await _open(visit, approval.arguments.ref)
+        # A relative path means nothing without the folder that it starts from.
+        local = approval.local and await _open(visit, approval.local.ref)
     except (ConflictError, GoneError, InvalidError) as error:
         # htmx puts only a success in the form's place.
         status = 200 if HTMXDetails(visit.request) else error.status
@@ -117,13 +117,11 @@ async def review(visit: Visit, id: str) -> Response[Any]:
     visit.record(
         _origin(visit).to(id), "Your opening is sealed. Show the arguments again to go on."
     )
-    shown = await asyncio.to_thread(values.show, bytes(opened.value))
     return await _show(visit, id, 200, form, shown=shown, shown_local=local)
 
 
-async def _open_local(visit: Visit, ref: str) -> values.Shown:
-    """A relative path means nothing without the folder that it starts from."""
-    await find_content(visit.service, visit.who, ref)
+async def _open(visit: Visit, ref: str) -> values.Shown:
+    await find_content(visit.service, visit.who, ref)  # which refuses a damaged step
     opened = await open_content(visit.service, visit.who, ref, filled(Open, visit.form))
     return await asyncio.to_thread(values.show, bytes(opened.value))
 

@@ -6,11 +6,10 @@ from collections.abc import AsyncGenerator, Iterable
 import msgspec
 
 from fuseone.gate.draft import Draft
-from fuseone.gate.errors import NotFoundError
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
 from fuseone.service.erasure.scanning import scan
-from fuseone.service.erasure.scope import Scope
+from fuseone.service.erasure.scope import Scope, require_runs
 from fuseone.service.erasure.views import AccessRequest, Why
 from fuseone.service.evidence.damage import sound_steps
 from fuseone.service.runs.subjects import subject_digest
@@ -49,10 +48,7 @@ async def export_subject(
     """Seals the export, and returns the chunks of one JSON document."""
     who.require_everywhere("auditor")
     digest = subject_digest(service.keys, request.subject)
-    for run in (
-        set(request.also_runs) - (await read_states(service.reports, request.also_runs)).keys()
-    ):
-        raise NotFoundError("run_not_found", f"There is no run {run}.")
+    await require_runs(service.reports, request.also_runs)
     runs = await subject_runs(service, who, request.subject, request.also_runs)
 
     async def operation(work: UnitOfWork, chain: Draft) -> dict[str, object]:

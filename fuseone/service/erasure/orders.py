@@ -9,11 +9,10 @@ from fuseone.service.callers import Caller
 from fuseone.service.core import Service
 from fuseone.service.erasure.progress import carry_out
 from fuseone.service.erasure.receipts import get_erasure
-from fuseone.service.erasure.scope import Scope, whole
+from fuseone.service.erasure.scope import Scope, require_runs, whole
 from fuseone.service.erasure.views import NewErasure, Preview, PreviewRun, Receipt, Selection
 from fuseone.service.evidence.damage import broken, read_places
 from fuseone.service.runs.subjects import subject_digest
-from fuseone.store.append.lookups import lengths
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.database import Database
 from fuseone.store.queries.content import count_items, still_stored
@@ -107,7 +106,7 @@ async def _plan(service: Service, selection: Selection) -> Plan:
         raise InvalidError("invalid_erasure", "Give exactly one of `subject`, `run` and `content`.")
     if selection.also_runs and subject is None:
         raise InvalidError("invalid_erasure", "`also_runs` goes with `subject`.")
-    await _require_runs(database, [run] if run else selection.also_runs)
+    await require_runs(database, [run] if run else selection.also_runs)
     scope = Scope(database)
     if subject is not None:
         digest = subject_digest(service.keys, subject)
@@ -125,11 +124,6 @@ async def _with_copies(scope: Scope, targets: list[Target]) -> list[Target]:
         return await scope.with_copies(targets)
     except ValueError:  # an unreadable step may hide a copy
         raise broken("this content's copies") from None
-
-
-async def _require_runs(database: Database, runs: Sequence[str]) -> None:
-    if runs and (missing := set(runs) - (await lengths(database, list(runs))).keys()):
-        raise NotFoundError("run_not_found", f"There is no run {min(missing)}.")
 
 
 async def _item(service: Service, ref: str) -> Target:

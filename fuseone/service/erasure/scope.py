@@ -8,10 +8,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from fuseone.gate.draft import split_ref
+from fuseone.gate.errors import NotFoundError
 from fuseone.gate.state import RunState
 from fuseone.service.callers import SERVICE
 from fuseone.service.erasure.copies import copies_in_same_run, copies_of_notes, moved_reasons
 from fuseone.service.erasure.views import Why
+from fuseone.store.append.lookups import lengths
 from fuseone.store.database import Source
 from fuseone.store.queries import subjects
 from fuseone.store.queries.content import still_stored
@@ -217,6 +219,11 @@ class Scope:
                     if run not in going and why != seeds.get(run) and not self.states[run].erased
                 ]
         return traces
+
+
+async def require_runs(source: Source, runs: Sequence[str]) -> None:
+    if runs and (missing := set(runs) - (await lengths(source, list(runs))).keys()):
+        raise NotFoundError("run_not_found", f"There is no run {min(missing)}.")
 
 
 def whole(runs: Mapping[str, Why]) -> list[Target]:

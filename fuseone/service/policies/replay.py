@@ -223,9 +223,5 @@ def _intact(run: str) -> Iterator[None]:
     try:
         yield
     except (LookupError, ValueError, AssertionError) as error:
-        raise _broken(run) from error
-
-
-def _broken(run: str) -> ConflictError:
-    detail = f"The record of run {run} or of its policy cannot be followed. Run `fuseone verify`."
-    return ConflictError("record_broken", detail)
+        detail = f"The record of run {run} or of its policy cannot be followed."
+        raise ConflictError("record_broken", f"{detail} Run `fuseone verify`.") from error
