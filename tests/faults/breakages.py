@@ -18,9 +18,9 @@ from fuseone.gate.errors import UnavailableError
 from fuseone.gateway import gate
 from fuseone.gateway.conversation import Conversation
 from fuseone.gateway.problems import GatewayError
-from fuseone.server import app
 from fuseone.service.conversations import catching_up
 from fuseone.service.feed import pages
+from fuseone.service.readiness import Readiness
 from fuseone.service.runs import batches
 from fuseone.store.append import batch, channel, ledger
 
@@ -264,13 +264,10 @@ def one_queue():
 @breaks("no_replica_was_ready_while_it_could_not_commit", shown_by="fill_disk")
 def always_ready():
     """`/readyz` says only that the process is alive."""
-    served = app.create_app()
 
-    async def alive(scope, receive, send):
-        asks_if_ready = scope.get("path") == "/readyz"
-        await served(scope | {"path": "/healthz"} if asks_if_ready else scope, receive, send)
-
-    app.create_app = lambda: alive
+    @_wrap(Readiness, "require")
+    async def _(require, readiness):
+        pass
 
 
 @breaks("every_failure_was_an_outage", shown_by="stale_keys")
