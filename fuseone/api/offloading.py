@@ -27,6 +27,7 @@ S = TypeVar("S", bound=Struct)
 
 ON_THE_LOOP_US = 4000
 WORST_BYTES_PER_US = 10  # of a body that has not been looked at
+LOCK_PATIENCE_S = 1  # a request that waits for a lock keeps others out of its place
 
 
 class _Helper:
@@ -129,6 +130,7 @@ class _KeptService:
                 await self._stack.aclose()
                 self._service = await self._stack.enter_async_context(open_service(settings, url))
                 gc.freeze()  # or each collection would take longer than most requests
+                self._service.ledger.lock_patience_s = LOCK_PATIENCE_S
             return self._service
 
 

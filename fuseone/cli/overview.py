@@ -10,8 +10,8 @@ from fuseone.cli import COMMANDS
 
 _IS_LIGHT = find_spec("fuseone.server") is None
 _THE_REST = (
-    "This is fuseone-client. For the server and its commands:\n"
-    "pip uninstall fuseone-client && pip install fuseone"
+    "This is fuseone-client. For the server and its commands, in a clone:\n"
+    "pip uninstall fuseone-client && pip install ."
 )
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from fuseone.service.process.subprocesses import SHOWING
 from fuseone.service.reports.hidden_text import count_hidden
 from fuseone.trail.values import STRICT
 
@@ -26,6 +27,11 @@ class Piece(NamedTuple):
 class Shown(NamedTuple):
     pieces: list[Piece]
     exact: Piece | None  # the stored JSON, where it is small
+
+
+async def shown(raw: bytes) -> Shown:
+    """A large value is decoded in a helper, since a decoder holds the interpreter throughout."""
+    return show(raw) if len(raw) <= SHOWN_BYTES else await SHOWING.call(show, raw)
 
 
 def show(raw: bytes) -> Shown:

@@ -9,6 +9,7 @@ from fuseone.gate.findings import Call, DecisionContext, Finding
 from fuseone.gate.requests import NewGrant
 from fuseone.policy.model import RANK, Policy, Tool
 from fuseone.trail.digests import Digests
+from fuseone.trail.effort import MARK_US, spend
 from fuseone.trail.parts import Content, Grant
 from fuseone.trail.values import Json
 
@@ -30,6 +31,7 @@ def make_grant(
         raise ValueError("a grant's `equal` must be an object from argument to value")
     _check_names(tool, [*equal, *request.at_most, *request.free])
     _check_freedom(tool, request.free, bound=bool(equal or request.at_most))
+    spend(MARK_US * len(equal))
     return Grant(
         tool.name,
         request.times,

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import astuple, replace
 
 from fuseone.gate.requests import UsageFormat
+from fuseone.trail.effort import spend
 from fuseone.trail.parts import Doubt, Usage
 
 MAX_TOKENS = 10**12
@@ -66,6 +67,7 @@ class _Fields:
         """The objects of a list."""
         found = [each for path in paths if (each := self.at(path)) is not None]
         items = [item for each in found for item in (each if isinstance(each, list) else [None])]
+        spend(15 * len(items))
         if not all(isinstance(item, dict) for item in items):
             self.doubts.add("usage_unreadable")
         return [item for item in items if isinstance(item, dict)]

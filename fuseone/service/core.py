@@ -23,6 +23,7 @@ from fuseone.store.keys import Keys, KeysError
 from fuseone.store.pacing import Pacer
 from fuseone.store.queries.runs import has_runs
 from fuseone.trail import acts
+from fuseone.trail.effort import spend
 
 T = TypeVar("T")
 
@@ -122,6 +123,7 @@ async def world_of(work: UnitOfWork, who: Caller, run: Draft) -> World:
     """Loads the run's family, and gathers what else a command may take from outside the run."""
     if run.state.relatives:
         await work.family(run)
+        spend(3 * len(work.drafts))
     if run.state.relatives or run.state.origins:
         family = (run, *World(work.drafts, work.latest).relatives(run))
         await work.runs({id for each in family for id in each.state.origins})

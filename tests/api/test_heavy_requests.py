@@ -2,14 +2,19 @@
 
 import gzip
 import json
+from time import monotonic
 
+import psycopg
 import pytest
 
 from fuseone.api import handlers
+from fuseone.console import values
 from fuseone.policy.model import MEMORY_FIND, MEMORY_SAVE
+from fuseone.store.append.ledger import PATIENCE_S
 from tests.bench.heavy_callers import PACK, nested_filter, rows
 from tests.support.driving import Run, ok
 from tests.support.embedded import embedded
+from tests.support.signing_in import embedded_session
 
 OWN = """
 rules:
@@ -170,3 +175,49 @@ def test_a_compressed_body_is_refused_by_name(site, path):
 def test_a_stranger_cannot_send_the_console_a_large_form(site):
     assert site.admin.post("/sign-in", data={"secret": "x" * 2**21}).status_code == 401
     assert site.admin.post("/sign-in", content="&" * 9000).status_code == 413
+
+
+def test_many_subjects_are_tagged_and_inherited_in_a_helper(site, moved):
+    subjects = [f"person-{number}" for number in range(600)]
+    parent = Run.start(site.admin, "heavy", subjects=subjects)
+    child = Run.start(site.admin, "heavy", parent=parent.id)
+
+    tagged = site.installation.sql("SELECT count(*) FROM subjects WHERE run_id = %s", child.id)
+
+    assert tagged == [(600,)]
+    assert moved == ["runs", "runs"]
+
+
+def test_many_terms_of_grants_and_parts_of_a_usage_are_read_in_a_helper(site, moved):
+    grant = {"tool": "store", "equal": {f"term{number}": number for number in range(30)}}
+    run = Run.start(site.admin, "heavy", grants=[grant] * 20)
+
+    view = run.turn(usage={"iterations": [{"input_tokens": 1}] * 400}, usage_format="anthropic")
+
+    assert view["spend"]["cost"] == "0.001200"
+    assert moved == ["runs", "result"]
+
+
+def test_a_locked_run_soon_gives_up_its_place_in_a_helper(site):
+    run, arguments = Run.start(site.admin, "heavy"), {"text": "x" * 100_000}
+    run.ask("job_status", arguments)  # which starts the helper
+
+    with psycopg.connect(site.installation.url) as session:
+        session.execute("SELECT FROM runs WHERE id = %s FOR UPDATE", [run.id])
+        began = monotonic()
+        refused = run.post("calls", tool="store", arguments=arguments)
+
+    assert monotonic() - began < PATIENCE_S / 2
+    assert (refused.status_code, refused.json()["code"]) == (503, "overloaded")
+    assert run.ask("store", arguments)["verdict"] == "allow"
+
+
+def test_the_console_decodes_a_large_value_in_a_helper(site, monkeypatch):
+    run = Run.start(site.admin, "heavy", input={"padding": "x" * 100_000, "to": "eve@example.net"})
+    monkeypatch.delattr(values, "_members")  # so that this process could not
+
+    page = embedded_session(site, "ann", "auditor").post(
+        f"/content/{run.id}.1.input", data={"reason": "A check."}
+    )
+
+    assert "eve@example.net" in page.text

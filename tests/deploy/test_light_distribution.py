@@ -137,8 +137,8 @@ def test_the_proxy_relays_a_call(light, tmp_path):
     ("words", "said"),
     [
         (["--version"], LIGHT["version"]),
-        (["--help"], "pip install fuseone"),
-        (["serve"], "pip install fuseone"),
+        (["--help"], "pip install ."),
+        (["serve"], "pip install ."),
         (["mcp", "--agent", "bot", "--listen", "0", "--", "true"], "fuseone-client[mcp]"),
     ],
 )

@@ -1,6 +1,5 @@
 """The queue of approvals, and reviewing it: a request, its arguments, an answer, then the next."""
 
-import asyncio
 from typing import Any, NamedTuple
 
 from litestar import Response
@@ -123,7 +122,7 @@ async def review(visit: Visit, id: str) -> Response[Any]:
 async def _open(visit: Visit, ref: str) -> values.Shown:
     await find_content(visit.service, visit.who, ref)  # which refuses a damaged step
     opened = await open_content(visit.service, visit.who, ref, filled(Open, visit.form))
-    return await asyncio.to_thread(values.show, bytes(opened.value))
+    return await values.shown(bytes(opened.value))
 
 
 @action("/approvals/{id:str}")

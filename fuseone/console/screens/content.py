@@ -1,6 +1,5 @@
 """Opening content. Only a POST shows a value, so that each sight of it is sealed."""
 
-import asyncio
 from typing import Any
 
 from litestar import Response
@@ -37,7 +36,7 @@ async def opened(visit: Visit, ref: str) -> Response[Any]:
     visit.record(visit.path, "Your opening is sealed. To see the value again, open it again.")
     if form.get("download"):
         return download(raw, f"{ref}.json", "application/octet-stream")
-    return await _show(visit, ref, form, shown=await asyncio.to_thread(values.show, raw))
+    return await _show(visit, ref, form, shown=await values.shown(raw))
 
 
 async def _show(

@@ -219,6 +219,7 @@ async def _operate(
 
 # Several, so that no quick kind of work waits behind a slower kind.
 EDITING = Subprocess(timeout_s=60)
+SHOWING = Subprocess(timeout_s=60)
 SEARCHING = Subprocess(timeout_s=60)
 SCANNING = Subprocess(timeout_s=300)
 REPORTING = Subprocess(timeout_s=3600)

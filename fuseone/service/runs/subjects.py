@@ -6,6 +6,7 @@ from fuseone.gate.draft import Draft
 from fuseone.store.append.lookups import stored_subjects
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.keys import Keys
+from fuseone.trail.effort import MARK_US, spend
 
 
 def subject_digest(keys: Keys, subject: str) -> str:
@@ -15,6 +16,7 @@ def subject_digest(keys: Keys, subject: str) -> str:
 
 def index_subjects(work: UnitOfWork, run: Draft, subjects: tuple[str, ...]) -> None:
     if subjects and run.steps and run.digests:
+        spend(sum(MARK_US + len(subject) / 2 for subject in subjects))
         _index(work, run, [subject_digest(work.ledger.keys, subject) for subject in subjects])
 
 

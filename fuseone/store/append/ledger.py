@@ -80,6 +80,7 @@ class Ledger(LedgerReader):
         self._on_installation = asyncio.Lock()
         self._on_runs = asyncio.Semaphore(3)
         self._blocked = asyncio.Semaphore(2)
+        self.lock_patience_s: float = PATIENCE_S  # for a lock that another session holds
 
     def refresh(self) -> Awaitable[None]:
         """Catches up with the installation's chain: its policy, halts and tokens."""
@@ -160,6 +161,7 @@ class Ledger(LedgerReader):
                 await self.refresh()
             except _BlockedError:
                 request.is_blocked = True
+                give_up_at = min(give_up_at, monotonic() + self.lock_patience_s)
                 await asyncio.sleep(PAUSE_S)
         raise _too_busy()
 

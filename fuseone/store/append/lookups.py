@@ -7,7 +7,7 @@ from fuseone.gate.draft import Note
 from fuseone.store.append.unit_of_work import UnitOfWork
 from fuseone.store.database import Source
 from fuseone.store.keys import decrypt
-from fuseone.trail.effort import allowance_us, spend
+from fuseone.trail.effort import MARK_US, allowance_us, spend
 from fuseone.trail.money import LARGEST_SEALED
 from fuseone.trail.parts import Link
 from fuseone.trail.values import Json
@@ -50,7 +50,9 @@ async def budgets_used(source: Source, names: Iterable[str]) -> dict[str, Used]:
 
 
 async def stored_subjects(source: Source, run: str) -> set[str]:
-    rows = await source.fetch("SELECT subject FROM subjects WHERE run_id = %s", [run])
+    query = "SELECT subject FROM subjects WHERE run_id = %s LIMIT %s"
+    rows = await source.fetch(query, [run, allowance_us.get() // MARK_US + 1])
+    spend(MARK_US * len(rows))  # which raises if the limit left any out
     return {subject for (subject,) in rows}
 
 
