@@ -2,6 +2,7 @@
 
 import re
 import socket
+import struct
 import threading
 import time
 from contextlib import suppress
@@ -9,6 +10,7 @@ from contextlib import suppress
 from psycopg.conninfo import conninfo_to_dict
 
 COMMITTED = b"Z\x00\x00\x00\x05I"  # ReadyForQuery, outside any transaction
+WARNING = b"N\x00\x00\x00\x14SWARNING\0Mbye.\0\0"
 CUTS = ("request", "answer", "late")
 LATE_S = 0.3
 
@@ -19,7 +21,8 @@ class Relay:
     - request: half of it arrives, and it never commits;
     - answer: it commits, and the replica never hears;
     - late: the replica loses the connection at once, and the commit arrives afterwards;
-    - hold: it waits until `release` is set.
+    - hold: it waits until `release` is set;
+    - reset: the same, and then the replica gets a warning and a reset, as from a dying server.
     """
 
     def __init__(self, url):
@@ -90,8 +93,14 @@ class Relay:
             if how == "late":
                 hang_up(replica)
                 time.sleep(LATE_S)
-            if how == "hold":
+            if how in ("hold", "reset"):
                 self.release.wait()
+            if how == "reset":
+                replica.sendall(WARNING)
+                replica.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+                replica.close()
+                self.over.set()
+                return
             db.sendall(data)
 
     def _answers(self, db, replica, deaf):

@@ -1,17 +1,21 @@
 import asyncio
+from contextlib import closing
 
 import psycopg
 import pytest
+import uvloop
 
 from fuseone.gate.commands.starting import start
 from fuseone.gate.errors import UnavailableError
 from fuseone.gate.requests import AskCall, StartRun
 from fuseone.service.callers import OPERATOR
-from fuseone.service.core import world_of
+from fuseone.service.core import open_service, world_of
 from fuseone.service.policies.publishing import publish_folder
 from fuseone.service.runs.calls import ask
 from fuseone.service.runs.lifecycle import start_run
+from fuseone.store.database import SILENCE_LIMIT_S
 from fuseone.trail.values import Json
+from tests.faults.relay import Relay
 from tests.support.servers import eventually
 
 
@@ -97,6 +101,25 @@ def test_a_batch_larger_than_the_sockets_buffer_is_written_and_a_lost_connection
     assert installation.sql("SELECT count(*) FROM contents WHERE length(ciphertext) > 1e5") == [
         (16,)
     ]
+
+
+def test_a_commit_whose_connection_is_reset_after_a_warning_fails_and_the_next_succeeds(install):
+    installation = install()
+
+    async def story(relay):
+        async with open_service(installation.settings, relay.url) as service:
+            await publish_folder(service)
+            await start_run(service, OPERATOR, StartRun(agent="support", id="r"))
+            met, asking = relay.interrupt("reset"), asyncio.create_task(mail(service, "r", "hello"))
+            await asyncio.to_thread(met.wait)
+            relay.release.set()
+            relay.over.wait()  # so that the event loop learns of both at once
+            with pytest.raises(UnavailableError):
+                await asyncio.wait_for(asking, SILENCE_LIMIT_S / 2)
+            return await mail(service, "r", "hello")
+
+    with closing(Relay(installation.url)) as relay:
+        assert uvloop.run(story(relay)) == "allow"
 
 
 @pytest.mark.parametrize("runs", [1, 3, 12])

@@ -10,7 +10,7 @@ from fuseone.store.append.batch import pack
 from fuseone.store.append.channel import Channel
 from fuseone.store.append.loader import settle
 from fuseone.store.append.unit_of_work import UnitOfWork
-from fuseone.store.database import OUTAGES, TRUSTED_FOR_S, cut_off, outage
+from fuseone.store.database import OUTAGES, TRUSTED_FOR_S, outage
 
 MAX_BATCH = 256
 WHOLE_BATCH = 16  # up to this many are never held back
@@ -51,7 +51,7 @@ class Appender:
         """Every request has been answered or given up by now, so nothing is waited for."""
         if self._writer:
             if self._channel:
-                cut_off(self._channel.connection)
+                self._channel.abandon()
             await asyncio.wait([self._writer], timeout=1)
         self._disconnect()
 

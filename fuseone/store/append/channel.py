@@ -13,7 +13,7 @@ from psycopg.pq.abc import PGresult
 
 from fuseone.store.append.batch import COMMIT
 from fuseone.store.append.loader import settle
-from fuseone.store.database import Connection, connect, cut_off_if_silent
+from fuseone.store.database import SILENCE_LIMIT_S, Connection, connect, cut_off_if_silent
 
 _FORMATS = (Format.TEXT, Format.BINARY)
 
@@ -55,6 +55,10 @@ class Channel:
         self._pq.send_query(b"")
         await self._exchange()
 
+    def abandon(self) -> None:
+        """Fails the statement that is in flight, whatever state the socket is in."""
+        self._fail(psycopg.OperationalError("the database did not answer"))
+
     def close(self) -> None:
         self._stop_watching()
         self._pq.finish()
@@ -63,8 +67,11 @@ class Channel:
         self._answer, self._results = self._loop.create_future(), []
         if self._pq.flush():
             self._loop.add_writer(self._socket, self._send_more)
-        with cut_off_if_silent(self.connection):
+        silence = self._loop.call_later(SILENCE_LIMIT_S, self.abandon)
+        try:
             results = await self._answer
+        finally:
+            silence.cancel()
         if self._pq.status != ConnStatus.OK:
             raise psycopg.OperationalError("the connection is lost")
         for result in results:
@@ -83,6 +90,8 @@ class Channel:
         """The row comes before the commit, which may yet fail. Only the last word counts."""
         try:
             self._pq.consume_input()
+            if self._pq.is_busy():  # uvloop reports a reset only once, and it may lie behind data
+                self._pq.consume_input()
             while not self._pq.is_busy():
                 if (result := self._pq.get_result()) is None:
                     settle(self._answer, self._results)
