@@ -156,12 +156,6 @@ class Database:
                 await self._pool.drain()  # a new session may reach the primary, or may write
             raise outage(error) from error
 
-    @asynccontextmanager
-    async def transaction(self) -> AsyncIterator[Connection]:
-        """Committed, and so durable, when the block ends without an error."""
-        async with self.connection() as connection, connection.transaction():
-            yield connection
-
     async def fetch(self, query: LiteralString, parameters: Parameters = ()) -> list[TupleRow]:
         """One short statement, committed by itself."""
         async with self.connection() as connection:
