@@ -14,12 +14,13 @@ from fuseone.client.local import gate_url
 
 TOO_LARGE = 413
 MAX_WAIT_S = 20  # a long poll stays under the idle limits of common load balancers
-_PAUSES_S = (0.0, 0.1, 0.3, 0.8)
+PAUSES_S = (0.0, 0.1, 0.3, 0.8)
 _KEEP_IDLE = 16
 _RETRIED = (429, 502, 503, 504)
 _UNRESERVED = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._~:-"
 _URL = r"(?i:http(s?))://(([^/?#:\[\]]+|\[[^/\]]+\])(?::([0-9]{0,5}))?)(/[^?#]*)?(?:[?#].*)?"
-_TRACEPARENT = "[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}"
+TRACEPARENT = "[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}"
+RUN_ID = "[A-Za-z0-9][A-Za-z0-9._:-]{0,127}"
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
@@ -87,7 +88,7 @@ class Connection:
     def _request(
         self, method: str, target: str, content: bytes = b"", traceparent: str | None = None
     ) -> bytes:
-        traced = traceparent and re.fullmatch(_TRACEPARENT, traceparent)
+        traced = traceparent and re.fullmatch(TRACEPARENT, traceparent)
         trace = f"traceparent: {traceparent}\r\n" if traced else ""
         return (
             f"{method} {self._prefix}{target} HTTP/1.1\r\nHost: {self._authority}\r\n"
@@ -97,7 +98,7 @@ class Connection:
 
     def _retry(self, request: bytes, timeout_s: float, repeatable: bool) -> Body:
         deadline = time.monotonic() + timeout_s
-        pauses = iter(_PAUSES_S)
+        pauses = iter(PAUSES_S)
         while True:
             try:
                 return self._exchange(request, deadline, reuse=repeatable)

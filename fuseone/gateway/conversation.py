@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
+from fuseone.client.connection import RUN_ID
 from fuseone.client.permits import model_name
 from fuseone.gateway.apis.base import Api
 from fuseone.gateway.documents import SHAPE_ERRORS, Document, decode, encode, without
@@ -19,7 +20,6 @@ from fuseone.gateway.settings import Settings
 BYTES_PER_TOKEN = 3  # fewer than most text has, so that a hold errs on the high side
 MAX_RECORDED_BYTES = 4 * 2**20  # of one answer
 _PROVIDER_ID = "fuseone_provider_id"
-_RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:-]{0,127}")
 
 
 def fresh_id() -> str:
@@ -58,7 +58,7 @@ class Conversation:
         if not (model := model_name(body.get("model"))):
             raise GatewayError(BAD_REQUEST, "invalid_request", "the request names no `model`.")
         self.run = request.headers.get("FuseOne-Run", "").strip() or None
-        if self.run and not _RUN_ID.fullmatch(self.run):
+        if self.run and not re.fullmatch(RUN_ID, self.run):
             message = "FuseOne-Run takes up to 128 letters, digits and `._:-`."
             raise GatewayError(BAD_REQUEST, "invalid_request", message)
         definitions = encode(self._tools.definitions)

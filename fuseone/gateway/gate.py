@@ -4,6 +4,7 @@ import asyncio
 import logging
 import re
 
+from fuseone.client.connection import PAUSES_S, TRACEPARENT
 from fuseone.gateway import problems
 from fuseone.gateway.documents import Document, decode, encode
 from fuseone.gateway.links import Links
@@ -13,8 +14,6 @@ log = logging.getLogger("fuseone.gateway")
 
 TIMEOUT_S = 15
 LONG_POLL_S = 20
-_PAUSES_S = (0.0, 0.1, 0.3, 0.8)
-_TRACEPARENT = re.compile("[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 _PASSED_ON = (problems.UNAUTHENTICATED, problems.STOPPED, problems.TOO_LARGE, problems.RATE_LIMITED)
 
 
@@ -24,7 +23,7 @@ class Gate:
     def __init__(self, links: Links, token: str, traceparent: str = "") -> None:
         self._links = links
         self._headers = f"Authorization: Bearer {token}\r\nContent-Type: application/json\r\n"
-        if _TRACEPARENT.fullmatch(traceparent):
+        if re.fullmatch(TRACEPARENT, traceparent):
             self._headers += f"traceparent: {traceparent}\r\n"
 
     async def get(self, path: str) -> Document:
@@ -35,7 +34,7 @@ class Gate:
 
     async def _send(self, method: str, path: str, body: bytes, timeout_s: float) -> Document:
         status, answer = 0, None
-        for pause_s in (*_PAUSES_S, None):
+        for pause_s in (*PAUSES_S, None):
             try:
                 async with asyncio.timeout(timeout_s):
                     response = await self._links.exchange(method, path, self._headers, body)

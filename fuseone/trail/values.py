@@ -116,9 +116,9 @@ class Json:
         return Json, (self.raw,)
 
 
-def nests_too_deep(value: Any, limit: int = MAX_NESTING) -> bool:
+def nests_too_deep(value: Any) -> bool:
     level = [value]
-    for _ in range(limit + 1):
+    for _ in range(MAX_NESTING + 1):
         containers = [item for item in level if type(item) in (dict, list)]
         if not containers:
             return False

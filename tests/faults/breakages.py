@@ -213,7 +213,7 @@ def repeats_in_the_feed():
 @breaks("no_call_reached_an_agent_unreleased", shown_by="cut_request")
 def gateway_fails_open():
     """The gateway passes calls on as soon as the Gate fails to answer."""
-    gate._PAUSES_S = ()
+    gate.PAUSES_S = ()
 
     @_wrap(Conversation, "decide")
     async def _(ask, conversation, proposal, ids, result):

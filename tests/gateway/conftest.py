@@ -49,7 +49,7 @@ def script(site):
 @pytest.fixture
 def dead_url(monkeypatch):
     """A port of our own on which nothing listens."""
-    monkeypatch.setattr(gate, "_PAUSES_S", (0.0,))
+    monkeypatch.setattr(gate, "PAUSES_S", (0.0,))
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         yield f"http://127.0.0.1:{reserved.getsockname()[1]}"

@@ -77,7 +77,7 @@ def test_a_budget_binds_within_one_answer_and_still_lets_results_in(site):
 
 
 def test_a_gate_that_dies_in_mid_turn_lets_no_call_out_and_loses_no_conversation(site, monkeypatch):
-    monkeypatch.setattr(gate, "_PAUSES_S", (0.0,))
+    monkeypatch.setattr(gate, "PAUSES_S", (0.0,))
     site.gateway.restart()
     finish, refund = threading.Event(), refunds("MARK", 1)
     site.provider.script(Reply("Hi."), Reply("Yes.", refund.calls, until=finish), refund)

@@ -4,7 +4,7 @@ import re
 import time
 
 from fuseone.client.answers import AgentView, Approval, Body, RunView, ToolView, read_decision
-from fuseone.client.connection import Connection, route
+from fuseone.client.connection import RUN_ID, Connection, route
 from fuseone.client.decision import Decision
 from fuseone.client.errors import FuseOneError, GateUnavailableError, RequestError, refusal
 from fuseone.client.hook.credentials import find_gate
@@ -41,7 +41,7 @@ def _text(event: Body, name: str) -> str:
 
 
 def _run_of(session: str) -> str:
-    if re.fullmatch("[A-Za-z0-9][A-Za-z0-9._:-]{0,127}", session):
+    if re.fullmatch(RUN_ID, session):
         return session
     from hashlib import sha256
 

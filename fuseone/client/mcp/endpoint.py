@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 import uvicorn
 
-from fuseone.client.connection import fresh_id
+from fuseone.client.connection import RUN_ID, fresh_id
 from fuseone.client.errors import FuseOneError
 from fuseone.client.listening import WatchedProtocol
 from fuseone.client.mcp import messages
@@ -27,7 +27,6 @@ MAX_SESSIONS = 32
 MAX_BODY_BYTES = 16 * 2**20
 _KEEP_ALIVE_S = 15
 _STATELESS = "stateless "  # begins the key of a session that clients without one share
-_RUN_ID = r"[A-Za-z0-9][A-Za-z0-9._:-]{0,127}"
 _STATUS = {
     messages.METHOD_NOT_FOUND: 404,
     messages.MISSING_CAPABILITY: 400,
@@ -175,7 +174,7 @@ class Endpoint:
         run = exchange.headers.get("fuseone-run")
         if run is not None and not self._run_per_session:
             raise _HttpError(400, "FuseOne-Run needs a proxy that has --run-per-session.")
-        if run is not None and not re.fullmatch(_RUN_ID, run):
+        if run is not None and not re.fullmatch(RUN_ID, run):
             raise _HttpError(400, "FuseOne-Run is a run's id: letters, digits and . _ : -")
         return run
 

@@ -15,7 +15,7 @@ from fuseone.gate.state import Approval, Question, RunState
 from fuseone.gate.views import ApprovalView
 from fuseone.service.callers import READERS, Caller
 from fuseone.service.core import Service, is_run_id, visible_run
-from fuseone.service.evidence.damage import read_places
+from fuseone.service.evidence.damage import sound_steps
 from fuseone.service.runs.lifecycle import require_approver
 from fuseone.service.runs.reading import Wait
 from fuseone.service.runs.reviewing import add_outside
@@ -126,9 +126,8 @@ async def _complete(service: Service, who: Caller, views: list[ApprovalView]) ->
     """Adds what only other steps can say."""
     await add_outside(service, who, views)
     decided = {(view.run, view.decided_step): view for view in views if view.decided_step}
-    for place, checked in (await read_places(service, decided)).items():
-        if step := checked.read():
-            decided[place].decided_at = to_time(step.at_ms)
+    for place, step in (await sound_steps(service, decided)).items():
+        decided[place].decided_at = to_time(step.at_ms)
 
 
 async def describe_approvals(

@@ -7,7 +7,7 @@ from fuseone.gate.state import Approval, Question
 from fuseone.gate.views import ApprovalView
 from fuseone.service.callers import Caller
 from fuseone.service.core import Service
-from fuseone.service.evidence.damage import read_places
+from fuseone.service.evidence.damage import sound_steps
 from fuseone.service.reports.trails import read_runs, trace_taints
 from fuseone.store.queries.facts import pending_approvals, read_facts
 from fuseone.store.queries.step_search import latest_outside_reads
@@ -32,9 +32,8 @@ async def may_open(service: Service, who: Caller, ref: str) -> bool:
     own = who.on(run.state.agent) if run else who
     if run and (own.has("auditor") or not own.has("approver")):
         return own.has("auditor")
-    checked = await read_places(service, [(id, seq)]) if run and seq <= run.state.seq else {}
-    step = checked[id, seq].read() if checked else None
-    if not (run and step):
+    steps = await sound_steps(service, [(id, seq)]) if run and seq <= run.state.seq else {}
+    if not (run and (step := steps.get((id, seq)))):
         return False
     # An approval is requested in the step after the decision that holds the arguments.
     if await read_facts(service.reports, Approval, [(id, seq + 1)]):
@@ -93,8 +92,8 @@ async def latest_outside(
     """By approval, the last step before it that brought outside content in, and that content."""
     asked = {(view.run, view.step - 1): view.id for view in views if view.tainted_by}
     reads = await latest_outside_reads(service.reports, list(asked)) if asked else {}
-    checked = await read_places(service, [(run, seq) for (run, _), seq in reads.items()])
-    steps = {asked[place]: checked[place[0], seq].read() for place, seq in reads.items()}
+    sound = await sound_steps(service, [(run, seq) for (run, _), seq in reads.items()])
+    steps = {asked[place]: sound.get((place[0], seq)) for place, seq in reads.items()}
     refs = await _contents_of(service, [step for step in steps.values() if step])
     return {id: (step, refs[step.run, step.seq]) for id, step in steps.items() if step}
 

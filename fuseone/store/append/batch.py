@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
+from psycopg import AsyncRawCursor
 
 from fuseone.gate.draft import Draft
 from fuseone.gate.fold import TallyKey
 from fuseone.store import mirrors
 from fuseone.store.append.unit_of_work import UnitOfWork
+from fuseone.store.database import Connection
 from fuseone.trail.events import EVENTS
 from fuseone.trail.kinds import GateDecided
 from fuseone.trail.seal import to_time
@@ -117,6 +119,13 @@ class _Batch:
 
     def _add_rare(self, name: str, row: object) -> None:
         self.lists.more.setdefault(name, []).append(row)
+
+
+async def commit_alone(connection: Connection, work: UnitOfWork) -> bool:
+    """Outside any batch. False, with nothing written, if what it read was stale."""
+    batch, bulk = pack([work])
+    cursor = await AsyncRawCursor(connection).execute(COMMIT, (batch.decode(), bulk))
+    return await cursor.fetchone() == (None,)
 
 
 def pack(works: Sequence[UnitOfWork]) -> tuple[bytes, bytes]:

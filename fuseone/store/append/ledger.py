@@ -12,14 +12,13 @@ from itertools import islice
 from time import monotonic
 from typing import Generic, TypeVar
 
-from psycopg import AsyncRawCursor
 from psycopg.errors import LockNotAvailable
 
 from fuseone.gate.errors import ProblemError, UnavailableError
 from fuseone.gate.state import NotLoadedError
 from fuseone.store import mirrors
 from fuseone.store.append.appender import RACES, Appender
-from fuseone.store.append.batch import COMMIT, pack
+from fuseone.store.append.batch import commit_alone
 from fuseone.store.append.loader import Loader
 from fuseone.store.append.unit_of_work import EpochMovedError, LedgerReader, RunSnapshot, UnitOfWork
 from fuseone.store.database import Connection, Database, cut_off_if_silent, fetch
@@ -207,11 +206,11 @@ class Ledger(LedgerReader):
 
     async def _append(self, request: _Request[T], work: UnitOfWork) -> bool:
         if work.connection:
-            return await _commit(work.connection, work)
+            return await commit_alone(work.connection, work)
         if work.content_bytes > LARGE_BYTES:
             async with self.database.connection() as connection:
                 with suppress(LockNotAvailable, *RACES), cut_off_if_silent(connection):
-                    return await _commit(connection, work)
+                    return await commit_alone(connection, work)
             return False
         try:
             return await self.appender.submit(work)
@@ -243,12 +242,6 @@ class Ledger(LedgerReader):
             self.cache[id] = RunSnapshot(draft.state, work.key_of(id), facts, shared)
         while len(self.cache) > CACHED_RUNS:
             self.cache.popitem(last=False)
-
-
-async def _commit(connection: Connection, work: UnitOfWork) -> bool:
-    batch, bulk = pack([work])
-    cursor = await AsyncRawCursor(connection).execute(COMMIT, (batch.decode(), bulk))
-    return await cursor.fetchone() == (None,)
 
 
 async def _lock(connection: Connection, runs: list[str]) -> None:

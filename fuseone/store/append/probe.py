@@ -7,7 +7,7 @@ import psycopg
 
 from fuseone.gate.revisions import REVISION
 from fuseone.gate.state import Vouch
-from fuseone.store.append.batch import COMMIT, pack
+from fuseone.store.append.batch import commit_alone
 from fuseone.store.append.unit_of_work import LedgerReader, UnitOfWork
 from fuseone.store.database import OUTAGES, cut_off_if_silent, outage
 from fuseone.trail import acts
@@ -25,19 +25,18 @@ async def try_a_commit(ledger: LedgerReader) -> None:
     run.keep_text("probe", "none")
     run.seal(acts.InstallationStarted(REVISION))
     run.facts.put("probe", Vouch(None, 1))
-    batch, bulk = pack([work])
     async with ledger.database.connection() as connection:
         with cut_off_if_silent(connection, PATIENCE_S):
             # The outer transaction is committed, so the log is flushed and standbys are awaited.
             async with connection.transaction():
-                await _commit_and_undo(connection, batch.decode(), bulk)
+                await _commit_and_undo(connection, work)
 
 
-async def _commit_and_undo(connection: psycopg.AsyncConnection, batch: str, bulk: bytes) -> None:
+async def _commit_and_undo(connection: psycopg.AsyncConnection, work: UnitOfWork) -> None:
     while True:
         try:
             async with connection.transaction(force_rollback=True):
-                await psycopg.AsyncRawCursor(connection).execute(COMMIT, [batch, bulk])
+                await commit_alone(connection, work)
             return
         except psycopg.errors.LockNotAvailable:  # a table's, which may be only a moment's
             await asyncio.sleep(0.05)
