@@ -14,7 +14,7 @@ _TOKEN = re.compile(r"[^\s<>\"“”`]+")
 _OPENERS = "([{'\u2018*"
 _CLOSERS = ")]}'\u2019*.,;:!?"
 
-_HOST = r"(?:[a-z0-9-]++\.)++"
+_HOST = r"(?>[a-z0-9-]++\.)++"
 _EMAIL = re.compile(rf"[a-z0-9_%+.'-]++@{_HOST}[a-z]{{2,}}", re.ASCII | re.IGNORECASE)
 # A bare name needs an ending that no file has: `notes.md` and `backup.zip` can be registered.
 _URL = re.compile(
@@ -26,11 +26,11 @@ _SITE = re.compile(_URL.pattern.replace("[a-z0-9-]", "[a-z0-9_-]"), _URL.flags)
 _HANDLE = re.compile(r"[@#]\w[\w.-]*")
 _QUOTED = re.compile(
     r"""(?<!\w)(?:
-        '((?:[^'\n]|(?<=\w)'(?=\w)){1,200}+)'
+        '((?>[^'\n]|(?<=\w)'(?=\w)){1,200}+)'
       | "([^"\n]{1,200}+)"
       | `([^`\n]{1,200}+)`
       | \u201c([^\u201c\u201d\n]{1,200}+)\u201d
-      | \u2018((?:[^\u2018\u2019\n]|\u2019(?=\w)){1,200}+)\u2019
+      | \u2018((?>[^\u2018\u2019\n]|\u2019(?=\w)){1,200}+)\u2019
     )(?!\w)""",
     re.VERBOSE,
 )

@@ -18,7 +18,7 @@ from fuseone.trail.parts import Effect
 
 MAX_VALUES = 1000  # paths or URLs in one argument
 _NOTHING_LOCAL = Local()
-_GLOB = re.compile(r"(?:\{[^{}]*+\}|[^\s,])++")  # several may be given, between commas or spaces
+_GLOB = re.compile(r"(?>\{[^{}]*+\}|[^\s,])++")  # several may be given, between commas or spaces
 
 
 class Fenced(NamedTuple):

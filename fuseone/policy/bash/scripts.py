@@ -11,17 +11,17 @@ MAX_SCRIPT_LENGTH = 4096
 
 def _sed_pattern(delimiter: str) -> str:
     # Versions of sed disagree on a delimiter within brackets, so none may stand there.
-    bracket = rf"\[\^?+\]?+(?:\[:[a-z]++:\]|[^\]\[\n{delimiter}])*+\]"
-    return rf"(?:\\[^\n]|{bracket}|[^\\\[\n{delimiter}])*+"
+    bracket = rf"\[\^?+\]?+(?>\[:[a-z]++:\]|[^\]\[\n{delimiter}])*+\]"
+    return rf"(?>\\[^\n]|{bracket}|[^\\\[\n{delimiter}])*+"
 
 
-_ADDRESS = rf"(?:[0-9]++(?:~[0-9]++)?+|\$|/{_sed_pattern('/')}/I?+)"
+_ADDRESS = rf"(?:[0-9]++(?>~[0-9]++)?+|\$|/{_sed_pattern('/')}/I?+)"
 _SUBSTITUTIONS = "|".join(
-    rf"s[{sign}]{_sed_pattern(sign)}[{sign}](?:\\[^\n]|[^\\\n{sign}])*+[{sign}][gpiI0-9]*+"
+    rf"s[{sign}]{_sed_pattern(sign)}[{sign}](?>\\[^\n]|[^\\\n{sign}])*+[{sign}][gpiI0-9]*+"
     for sign in "/|#,@:!"
 )
 _SED_COMMAND = re.compile(
-    rf"[\s;]*+(?:{_ADDRESS}(?:, *+(?:{_ADDRESS}|\+[0-9]++))?+)?+ *+!?+ *+"
+    rf"[\s;]*+(?>{_ADDRESS}(?>, *+(?:{_ADDRESS}|\+[0-9]++))?+)?+ *+!?+ *+"
     rf"(?:\{{|(?:[pPdDnNqQgGhHxl=}}]|{_SUBSTITUTIONS}) *+(?=[;\n}}]|\Z))[\s;]*+"
 )
 

@@ -25,7 +25,7 @@ _UNSUPPORTED = frozenset(
 )
 
 
-_BLANKS = re.compile(r"(?:[ \t]++(?:\\\n)*+)*+(?:#[^\n]*+)?")
+_BLANKS = re.compile(r"(?>[ \t]++(?>\\\n)*+)*+(?:#[^\n]*+)?")
 _OPERATOR = re.compile(r"&&|\|\||\|&|;;|;&|\(\(|[;&|()\n]")
 # Input goes only to descriptor 0, which is never copied: through /dev/stdout, a file that was
 # opened for reading on descriptor 1 could be written.

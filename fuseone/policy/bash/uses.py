@@ -25,7 +25,7 @@ Bases = frozenset[Parts | None]
 
 _DEVICES = ("/dev/null", "/dev/stdout", "/dev/stderr")
 # A branch, remote or package, and not a URL, a host or a path out of the folder.
-_NAME = re.compile(r"(?!.*\.\.)(?:@?[\w-]++(?:/[\w.@+-]++)++|\w[\w.@+-]*+)")
+_NAME = re.compile(r"(?!.*\.\.)(?:@?[\w-]++(?>/[\w.@+-]++)++|\w[\w.@+-]*+)")
 _VALUE = re.compile(r"[\w.,:=/+-]*+")
 # Programs find paths inside a word too: HEAD:.env, html:out, @arguments, a,b.
 _SEPARATORS = re.compile(r"""[:=,@{}"'\s]+""")

@@ -31,13 +31,13 @@ LARGE_BYTES = 64 * 1024  # searching a larger item would hold up the Gate
 
 # Each finds stretches of one encoding, and undoes them.
 _ESCAPES: dict[re.Pattern[str], Callable[[str], str]] = {
-    re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])++'): lambda text: json.loads(f'"{text}"'),
-    re.compile(r"(?:%[0-9a-fA-F]{2})++"): unquote,
+    re.compile(r'(?>\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])++'): lambda text: json.loads(f'"{text}"'),
+    re.compile(r"(?>%[0-9a-fA-F]{2})++"): unquote,
     re.compile(r"&#?\w{1,32};"): html.unescape,
 }
-_QUOTED_PRINTABLE = re.compile(r"(?:=[0-9A-F]{2}|=\r?\n)++")
+_QUOTED_PRINTABLE = re.compile(r"(?>=[0-9A-F]{2}|=\r?\n)++")
 _BASE64 = re.compile(
-    r"(?:[A-Za-z0-9+/_-]{4}){16,}+(?:\r?\n[A-Za-z0-9+/]++)++|[A-Za-z0-9+/_-]{16,}+"
+    r"(?>[A-Za-z0-9+/_-]{4}){16,}+(?>\r?\n[A-Za-z0-9+/]++)++|[A-Za-z0-9+/_-]{16,}+"
 )
 _SIGN_OF_ENCODING = re.compile(r"[\\%&=]|[A-Za-z0-9+/_-]{16}")  # most items have none
 
