@@ -9,6 +9,8 @@ from fuseone.gate.errors import UnauthenticatedError, UnavailableError
 from fuseone.gate.requests import AskCall, StartRun
 from fuseone.service.access import tokens
 from fuseone.service.callers import OPERATOR
+from fuseone.service.conversations.messages import ItemContent, NextTurn
+from fuseone.service.conversations.turns import next_turn
 from fuseone.service.policies.publishing import publish_folder
 from fuseone.service.runs import halts
 from fuseone.service.runs.calls import ask
@@ -70,6 +72,28 @@ def test_a_locked_row_holds_up_only_the_runs_that_need_it(installation, agent, t
             for number in range(5):
                 assert await write(service, "free", number) == "allow"
             await start_run(service, OPERATOR, StartRun(agent="plain"))
+            await halts.set_halt(service, OPERATOR, halts.NewHalt(scope="agent", name="idle"))
+            assert not waiting.done()
+        return await waiting
+
+    assert installation.operate(story) == ["allow"] * 9
+
+
+def test_conversations_that_repeat_themselves_in_locked_runs_hold_up_no_other(installation):
+    held = [f"held{number}" for number in range(9)]
+
+    async def turn(service, run):
+        request = NextTurn(id=run, run=run, agent="plain", provider="acme", model="large")
+        request.history, request.contents = (f"m{run}",), (ItemContent(text="Hello."),)
+        return (await next_turn(service, OPERATOR, request)).decision.verdict
+
+    async def story(service):
+        await begin(service)
+        await asyncio.gather(*(turn(service, run) for run in held))
+        with psycopg.connect(installation.url) as other:
+            other.execute("SELECT FROM runs WHERE id LIKE 'held%' FOR UPDATE")
+            waiting = asyncio.gather(*(turn(service, run) for run in held))
+            await asyncio.sleep(0.5)
             await halts.set_halt(service, OPERATOR, halts.NewHalt(scope="agent", name="idle"))
             assert not waiting.done()
         return await waiting

@@ -5,18 +5,23 @@ from collections.abc import Sequence
 import msgspec
 
 from fuseone.store.append.places import Kind
-from fuseone.store.append.unit_of_work import UnitOfWork
+from fuseone.store.append.unit_of_work import BlockedError, UnitOfWork
 from fuseone.trail.kinds import ModelProposed
 from fuseone.trail.seal import read_step
 
 _STEPS_SEARCHED = 1000
 
-# The lock waits for an erasure that is under way, which would otherwise miss these rows.
+# Without the lock, an erasure that is under way would miss these rows. To wait for it would keep
+# one of the pool's connections, so the query gives no row where another session has the run.
 _ADD = """
-    INSERT INTO histories
-    SELECT given.* FROM jsonb_populate_recordset(NULL::histories, %s::text::jsonb) AS given,
-        (SELECT FROM runs WHERE id = %s AND key IS NOT NULL FOR SHARE) AS unerased
-    ON CONFLICT DO NOTHING
+    WITH locked AS MATERIALIZED (SELECT key FROM runs WHERE id = %s FOR SHARE SKIP LOCKED),
+    added AS (
+        INSERT INTO histories
+        SELECT given.* FROM jsonb_populate_recordset(NULL::histories, %s::text::jsonb) AS given,
+            locked WHERE key IS NOT NULL
+        ON CONFLICT DO NOTHING
+    )
+    SELECT FROM locked
 """
 
 
@@ -42,8 +47,8 @@ async def add_places(work: UnitOfWork, rows: Sequence[Row]) -> None:
     """They are one run's, and are committed with the work's steps if it has any."""
     if work.seals_anything:
         work.more += [("histories", row) for row in rows]
-    else:
-        await work.fetch(_ADD, [msgspec.json.encode(rows).decode(), rows[0].run_id])
+    elif not await work.fetch(_ADD, [rows[0].run_id, msgspec.json.encode(rows).decode()]):
+        raise BlockedError
 
 
 async def output_ref(work: UnitOfWork, run: str, turn: str, released: int) -> str | None:

@@ -20,7 +20,13 @@ from fuseone.store import mirrors
 from fuseone.store.append.appender import RACES, Appender
 from fuseone.store.append.batch import commit_alone
 from fuseone.store.append.loader import Loader
-from fuseone.store.append.unit_of_work import EpochMovedError, LedgerReader, RunSnapshot, UnitOfWork
+from fuseone.store.append.unit_of_work import (
+    BlockedError,
+    EpochMovedError,
+    LedgerReader,
+    RunSnapshot,
+    UnitOfWork,
+)
 from fuseone.store.database import Connection, Database, cut_off_if_silent, fetch
 from fuseone.store.keys import Keys
 from fuseone.trail.acts import INSTALLATION
@@ -46,10 +52,6 @@ _INSTALLATION = """
 
 class _AgainError(Exception):
     """The attempt must be repeated on fresh data. Raising it rolls a transaction back."""
-
-
-class _BlockedError(Exception):
-    """Another session has held a lock for longer than a commit takes."""
 
 
 class _Request(Generic[T]):
@@ -158,7 +160,7 @@ class Ledger(LedgerReader):
             except EpochMovedError:
                 request.conflicts = 0
                 await self.refresh()
-            except _BlockedError:
+            except BlockedError:
                 request.is_blocked = True
                 give_up_at = min(give_up_at, monotonic() + self.lock_patience_s)
                 await asyncio.sleep(PAUSE_S)
@@ -181,7 +183,7 @@ class Ledger(LedgerReader):
                 except RACES:
                     raise _AgainError from None
                 except LockNotAvailable:
-                    raise _BlockedError from None
+                    raise BlockedError from None
 
     async def _attempt(self, request: _Request[T], connection: Connection | None) -> T:
         work = UnitOfWork(self, request.actor, request.wanted, connection)

@@ -65,6 +65,10 @@ class EpochMovedError(Exception):
     """The installation's chain has a step that bears on decisions, and this process lacks it."""
 
 
+class BlockedError(Exception):
+    """Another session holds a lock. The attempt is repeated after a pause."""
+
+
 class LedgerReader:
     """The side of the ledger that an attempt reads from: the database, and what is cached of it."""
 
