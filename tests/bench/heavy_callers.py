@@ -168,6 +168,29 @@ def long_history(site):
     yield lambda: caller.post("/v1/conversations/turns", b'{"id":"t%d",%b' % (next(_numbers), rest))
 
 
+def many_subjects(site):
+    """A child inherits its parent's 20,000."""
+    caller = site.caller()
+    run = caller.start()
+    for _ in range(20):
+        subjects = [f"person-{next(_numbers)}" for _ in range(1000)]
+        caller.post(f"{run}/calls", {"tool": "job_status", "subjects": subjects})
+    yield lambda: caller.post(f"{caller.start(parent=run.rpartition('/')[2])}/finish", {})
+
+
+def opened_value(site):
+    """An auditor opens an object of a million members in the console."""
+    run = site.caller().start(input={f"k{n}": 1 for n in range(10**6)}).rpartition("/")[2]
+    auditor, path = signed_in(site.server, "aud", "auditor"), f"/content/{run}.1.input"
+    yield lambda: auditor.post(path, data={"reason": "A check."}).raise_for_status()
+
+
+def large_export(site):
+    caller = site.caller()
+    run = caller.start(input="x" * LARGEST).rpartition("/")[2]
+    yield lambda: caller.post("/v1/exports", {"run": run, "content": True})
+
+
 def aliased_pack(site):
     """An author has the editor check a pack of 101 KB that repeats one long text."""
     text = f"tools: {{a: {{effect: read, schema: {{enum: [&a {'x' * 60_000}{', *a' * 10_000}]}}}}}}"
@@ -275,6 +298,9 @@ LOADS = {
     "large-result": partial(large_results, LARGEST),
     "large-answer": large_answer,
     "long-history": long_history,
+    "many-subjects": many_subjects,
+    "opened-value": opened_value,
+    "large-export": large_export,
     "aliased-pack": aliased_pack,
     "half-sent-headers": half_sent_headers,
     "pooled-connection": pooled_connection,

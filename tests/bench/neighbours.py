@@ -26,7 +26,10 @@ CLIENT_RUNS = 8
 
 
 def ordinary_client(port, token, seconds):
-    """Asks about a write and reports it, in each of a few runs. Gives milliseconds and failures."""
+    """Asks about a write and reports it, in each of a few runs. Gives milliseconds and failures.
+
+    Now and then it starts a run and reads it, untimed, since those need other connections.
+    """
     caller, round = Caller(port, token), uuid.uuid4().hex[:6]
     took_ms, failures, stop_at = [], 0, time.perf_counter() + seconds
     while time.perf_counter() < stop_at:
@@ -39,6 +42,9 @@ def ordinary_client(port, token, seconds):
             took_ms.append((time.perf_counter() - began) * 1000)
             failures += status != 200 or json.loads(answer).get("verdict", "allow") != "allow"
             time.sleep(PAUSE_S)
+        if len(took_ms) % 100 == 2:
+            failures += caller.send("POST", "/v1/runs", {"agent": "support", "id": id})[0] != 201
+            failures += caller.send("GET", f"/v1/runs/{id}")[0] != 200
     return took_ms, failures
 
 
