@@ -22,6 +22,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # Tests of a database that dies have a cluster of their own, with the product's settings.
 _THROWAWAY = {"fsync": "off", "full_page_writes": "off", "autovacuum": "off"}
+_THROWAWAY["shared_buffers"] = "32MB"  # which every dropped database is looked for in
 
 
 @pytest.hookimpl(wrapper=True)
