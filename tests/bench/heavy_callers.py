@@ -169,13 +169,17 @@ def long_history(site):
 
 
 def many_subjects(site):
-    """A child inherits its parent's 20,000."""
+    """A run is tagged with 20,000, and a child inherits them."""
     caller = site.caller()
-    run = caller.start()
-    for _ in range(20):
-        subjects = [f"person-{next(_numbers)}" for _ in range(1000)]
-        caller.post(f"{run}/calls", {"tool": "job_status", "subjects": subjects})
-    yield lambda: caller.post(f"{caller.start(parent=run.rpartition('/')[2])}/finish", {})
+
+    def tag():
+        run = caller.start()
+        for _ in range(20):
+            subjects = [f"person-{next(_numbers)}" for _ in range(1000)]
+            caller.post(f"{run}/calls", {"tool": "job_status", "subjects": subjects})
+        caller.start(parent=run.rpartition("/")[2])
+
+    yield tag
 
 
 def opened_value(site):
@@ -188,7 +192,7 @@ def opened_value(site):
 def large_export(site):
     caller = site.caller()
     run = caller.start(input="x" * LARGEST).rpartition("/")[2]
-    yield lambda: caller.post("/v1/exports", {"run": run, "content": True})
+    yield lambda: caller.post("/v1/exports", {"run": run, "content": True, "reason": "A check."})
 
 
 def aliased_pack(site):
