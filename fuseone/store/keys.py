@@ -210,4 +210,6 @@ def _encrypt(cipher: AESGCM, plain: bytes, bound_to: str) -> bytes:
 def _decrypt(cipher: AESGCM, sealed: bytes, bound_to: str) -> bytes:
     if len(sealed) < _NONCE_BYTES:
         raise InvalidTag
-    return cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], bound_to.encode())
+    return cipher.decrypt(
+        sealed[:_NONCE_BYTES], memoryview(sealed)[_NONCE_BYTES:], bound_to.encode()
+    )

@@ -9,6 +9,7 @@ from time import time_ns
 import pytest
 
 from fuseone.gate.errors import InvalidError
+from fuseone.service.callers import OPERATOR
 from fuseone.service.evidence import exports
 from fuseone.service.evidence.log import cover_all
 from fuseone.service.policies.publishing import publish_folder
@@ -18,7 +19,7 @@ from fuseone.trail.signing import Signer, sign
 from fuseone.verifier.bundle import verify_bundle
 from fuseone.verifier.notes import Checkpoint
 from fuseone.verifier.report import CannotCheckError, Check
-from tests.evidence.trails import PACK, call, exported, found, keys_of, logged_run, start
+from tests.evidence.trails import PACK, call, exported, found, keys_of, logged_run, offline, start
 
 DAY_NS = 86_400 * 10**9
 ODD = [
@@ -113,6 +114,24 @@ def test_content_is_there_only_when_asked_for_and_comes_back_exactly(bundles):
     assert json.loads(items["odd.1.input"]) == ODD
     assert b"result 0" not in bundles["run"] + bundles["period"] + bundles["receipt"]
     assert b"content_key" not in bundles["run"] + bundles["period"] + bundles["receipt"]
+
+
+def test_a_large_item_leaves_in_pieces_that_make_one_exact_line(install, monkeypatch):
+    monkeypatch.setattr("fuseone.store.log.bundles._CHUNK_BYTES", 1000)
+    site = install(PACK)
+
+    async def story(service):
+        await publish_folder(service)
+        await start(service, "large", input=ODD * 3)
+        request = exports.NewExport(content=True, reason="audit")
+        return [chunk async for chunk in (await exports.export(service, OPERATOR, request)).chunks]
+
+    chunks = site.operate(story)
+    items = {item["ref"]: item["text"] for item in lines_of(b"".join(chunks), "content")}
+
+    assert json.loads(items["large.1.input"]) == ODD * 3
+    assert max(map(len, chunks)) < 10_000
+    assert offline(site, b"".join(chunks)).intact
 
 
 def test_a_period_holds_its_runs_whole_with_those_that_straddle_it(bundles, check):

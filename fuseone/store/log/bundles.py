@@ -4,7 +4,7 @@ It hides nothing that it finds wrong and mends nothing: judging is the verifier'
 """
 
 import re
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -15,6 +15,7 @@ from fuseone.store.keys import Keys
 from fuseone.store.log import tree
 from fuseone.store.log.checked_steps import CheckedStep, walk_runs
 from fuseone.store.log.walking import EVERY_RUN, SOME_RUNS, Items, pages, steps_query
+from fuseone.store.pacing import pause
 from fuseone.trail.acts import INSTALLATION
 from fuseone.trail.log import Span
 from fuseone.verifier import lines
@@ -24,7 +25,7 @@ from fuseone.verifier.notes import Checkpoint, to_base64
 Advance = Callable[[int], None]  # told how many more steps are done
 
 _LEAVES_A_LINE = 1024
-_CHUNK_BYTES = 2**20
+_CHUNK_BYTES = 2**18
 
 _encode = msgspec.json.Encoder().encode
 _policies_in = re.compile(rb'"(?:policy|tightened_by)":"([0-9a-f]{64})"').findall
@@ -187,14 +188,23 @@ class Writer:
                 chunk += _step(step[3], step[2])
                 if items and step[4]:
                     async for ref, text in items.of(step):
-                        chunk += _item(ref, text)
+                        for piece in _item(ref, text):
+                            chunk += piece
+                            if len(chunk) >= _CHUNK_BYTES:
+                                yield await _taken(chunk)
                 if len(chunk) >= _CHUNK_BYTES:
-                    yield bytes(chunk)
-                    chunk.clear()
+                    yield await _taken(chunk)
             self._policies.update(_policies_in(b"".join([step[2] for step in page])))
             self._steps += len(page)
             advance(len(page))
         yield bytes(chunk)
+
+
+async def _taken(chunk: bytearray) -> bytes:
+    await pause()
+    full = bytes(chunk)
+    chunk.clear()
+    return full
 
 
 def _line(line: lines.Line) -> bytes:
@@ -205,9 +215,17 @@ def _step(seal: bytes, body: bytes) -> bytes:
     return b'{"type":"step","seal":"%b","body":%b}\n' % (seal.hex().encode(), body)
 
 
-def _item(ref: str, text: bytes | None) -> bytes:
-    """An item that cannot be read is left out, and the verifier then names it as missing."""
-    return b"" if text is None else _line(lines.Item(ref, text.decode()))
+def _item(ref: str, stored: bytes | None) -> Iterator[bytes]:
+    """Its line in pieces, since escaping a large item at once would hold up the Gate.
+
+    An item that cannot be read is left out, and the verifier then names it as missing.
+    """
+    if stored is not None:
+        text = stored.decode()
+        yield _encode(lines.Item(ref, "")).removesuffix(b'"}')
+        for start in range(0, len(text), _CHUNK_BYTES):
+            yield _encode(text[start : start + _CHUNK_BYTES])[1:-1]
+        yield b'"}\n'
 
 
 def _texts(hashes: list[bytes]) -> list[str]:
