@@ -270,7 +270,7 @@ def test_each_item_is_read_as_its_own_route_reads_it(site):
         (b'{"calls":{}}', "invalid_request"),
         (b"[]", "invalid_request"),
         (b'{"results":[]}', "unknown_field"),
-        (b'{"calls":%b}' % (b"[" * 9000), "too_deep"),
+        pytest.param(b'{"calls":%b}' % (b"[" * 500_000), "too_deep", id="deep"),
         (json.dumps({"calls": [{"tool": "lookup"}] * 129}).encode(), "too_many_items"),
         (b'{"calls":[{}]}', "run_not_found"),
     ],

@@ -60,7 +60,7 @@ READABLE = {
 UNREADABLE = {
     "cut short": answer()[:-12] + "\n",
     "a bad escape": answer("C:\\Users") + "\n",
-    "too deep": answer(more=',"deep":' + "[" * 5000 + "]" * 5000) + "\n",
+    "too deep": answer(more=',"deep":' + "[" * 200_000 + "]" * 200_000) + "\n",
     "neither result nor error": '{"jsonrpc":"2.0","id":ID}\n',
     "an error as text": '{"jsonrpc":"2.0","id":ID,"error":"No."}\n',
     "an error with no id": failure(-32700, "null"),

@@ -120,7 +120,7 @@ def attributes(kind):
     """Its own and those of its bases in this package, with those that an instance is given."""
     for base in kind.__mro__:
         if base.__module__.startswith("fuseone"):
-            yield from (*vars(base), *vars(base).get("__annotations__", ()))
+            yield from (*vars(base), *inspect.get_annotations(base))
             yield from re.findall(r"self\.(\w+)(?=(?:, self\.\w+)* = )", inspect.getsource(base))
 
 
