@@ -9,7 +9,7 @@ from psycopg.rows import TupleRow
 
 from fuseone.store.database import Connection, Parameters, connect, fetch
 from fuseone.store.keys import Keys, KeysError, RunKey, decrypt
-from fuseone.store.pacing import turn
+from fuseone.store.pacing import pause, turn
 
 PAGE_ROWS = 500
 
@@ -89,9 +89,15 @@ class Items:
         for field, ciphertext in zip(fields, ciphertexts, strict=True):
             ref = f"{run}.{seq}.{field}"
             if ciphertext is None:
-                [(ciphertext,)] = await fetch(
-                    self._connection,
-                    "SELECT ciphertext FROM contents WHERE (run_id, seq, field) = (%s, %s, %s)",
-                    [run, seq, field],
-                )
-            yield ref, decrypt(self.key, ref, ciphertext)
+                yield ref, await self._large(ref, run, seq, field)
+            else:
+                yield ref, decrypt(self.key, ref, ciphertext)
+
+    async def _large(self, ref: str, run: str, seq: int, field: str) -> bytes | None:
+        """Each pass over it takes milliseconds, so others have the event loop in between."""
+        query = "SELECT ciphertext FROM contents WHERE (run_id, seq, field) = (%s, %s, %s)"
+        [(ciphertext,)] = await fetch(self._connection, query, [run, seq, field])
+        await pause()
+        text = decrypt(self.key, ref, ciphertext)
+        await pause()
+        return text
