@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from tests.faults.follower import Follower
 from tests.faults.promises import PROMISES
 from tests.faults.promises.evidence import Evidence
-from tests.faults.waiting import PATIENCE_S, until, within
+from tests.faults.waiting import PATIENCE_S, within
 from tests.faults.workload import Workload
 
 DECISIONS_AFTER_A_FAULT = 3
@@ -39,7 +39,7 @@ class Round:
                 self._await_decisions()
                 self._struck[fault.__name__] += 1
                 self._felt[fault.__name__] += self._work.record.outages > outages
-            until(self._work.rest, "the clients to rest")
+            self._await(self._work.rest, "The clients never came to rest")
 
     def _await_decisions(self):
         record = self._work.record
@@ -50,9 +50,12 @@ class Round:
                 self._work.keep_on()
             return record.decided >= goal
 
-        if not within(PATIENCE_S, decided):
-            latest = "\n".join(map(str, record.answers[-10:]))
-            raise AssertionError(f"The service stopped deciding. Its last answers:\n{latest}")
+        self._await(decided, "The service stopped deciding")
+
+    def _await(self, condition, otherwise):
+        if not within(PATIENCE_S, condition):
+            latest = "\n".join(map(str, self._work.record.answers[-10:]))
+            raise AssertionError(f"{otherwise}. The last answers:\n{latest}")
 
     def judge(self):
         """All that has been played so far."""

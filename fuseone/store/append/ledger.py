@@ -162,6 +162,7 @@ class Ledger(LedgerReader):
                 await self.refresh()
             except BlockedError:
                 request.is_blocked = True
+                request.wanted = request.wanted or {}  # the cache may hold a run that is gone
                 give_up_at = min(give_up_at, monotonic() + self.lock_patience_s)
                 await asyncio.sleep(PAUSE_S)
         raise _too_busy()
