@@ -101,6 +101,22 @@ def test_conversations_that_repeat_themselves_in_locked_runs_hold_up_no_other(in
     assert installation.operate(story) == ["allow"] * 9
 
 
+def test_a_conversation_goes_on_where_the_database_is_behind_the_cache(installation):
+    """As after a restore, under a replica that kept running."""
+    request = NextTurn(id="t1", run="talk", agent="plain", provider="acme", model="large")
+    request.history, request.contents = ("m1",), (ItemContent(text="Hello."),)
+
+    async def story(service):
+        await begin(service)
+        await next_turn(service, OPERATOR, request)
+        service.ledger.cache["talk"].state.seq += 3
+        return await asyncio.wait_for(next_turn(service, OPERATOR, request), 30)
+
+    decision = installation.operate(story).decision
+
+    assert (decision.verdict, decision.replayed) == ("allow", True)
+
+
 def test_a_run_that_stays_locked_is_refused_and_so_is_a_long_line_for_it(installation, monkeypatch):
     monkeypatch.setattr(ledger, "PATIENCE_S", 0.3)
     monkeypatch.setattr(ledger, "MAX_IN_LINE", 2)

@@ -142,15 +142,19 @@ async def _existing(work: UnitOfWork, request: NextTurn, id: str | None) -> Draf
 
 
 async def _matched(work: UnitOfWork, request: NextTurn, places: Places, run: Draft | None) -> Match:
-    """The commit checks the runs' heads, so no run may be newer than its places as read."""
+    """The commit checks the runs' heads, so no run may be newer than its places as read.
+
+    One that was at hand before them can be newer only in a cache, which the commit finds out.
+    """
     agent = run.agent if run else work.latest.agents[request.agent]
     watched = request.tools if agent.mode == "monitor" else None
     tools = places.of_name(f"tools {watched}") if watched else None
     while True:
+        at_hand = set(work.drafts)
         match = await find(work, places, run.state.id if run else None, tools)
         heads = {place.run: place.head for place in match.furthest + match.answers}
         runs = await work.runs(match.runs[:MAX_MATCHES])
-        if all(each.base.seq <= heads[each.state.id] for each in runs):
+        if all(it.state.id in at_hand or it.base.seq <= heads[it.state.id] for it in runs):
             return match.within({each.state.id for each in runs})
 
 
